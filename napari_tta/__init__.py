@@ -1,0 +1,21 @@
+"""Test-time adaptation of segmentation models: TopoTTA and TEGDA."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from napari_tta.errors import TTAError
+
+if TYPE_CHECKING:
+    from napari_tta.engine.adapter import Adapter
+    from napari_tta.models.loading import load_model
+
+__all__ = ["Adapter", "TTAError", "load_model"]
+
+# Imported on first use, because torch takes seconds to load.
+_HOMES = {"Adapter": "napari_tta.engine.adapter", "load_model": "napari_tta.models.loading"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,22 @@
+"""The entry point."""
+
+import sys
+
+from typer import Typer, echo
+
+from napari_tta.cli.train import train
+from napari_tta.errors import TTAError, explained
+
+app = Typer(help="Test-time adaptation of segmentation models.", no_args_is_help=True, add_completion=False)
+for command in (train,):
+    app.command()(command)
+app.callback()(lambda: None)
+
+
+def main() -> None:
+    try:
+        with explained("napari-tta failed"):
+            app()
+    except TTAError as error:
+        echo(str(error), err=True)
+        sys.exit(1)

@@ -1,0 +1,49 @@
+"""Failures as one sentence that names the cause."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import ValidationError
+
+_OUT_OF_MEMORY_SIGNS = ("out of memory", "can't allocate memory")
+
+
+class TTAError(Exception):
+    """A failure whose message is fit to show to the user as it is."""
+
+
+class Stopped(BaseException):
+    """The user stopped the work. Like KeyboardInterrupt, it passes through handlers of errors."""
+
+
+def cause_of(error: Exception) -> str:
+    """What went wrong, as one line without a full stop."""
+    text = str(error).strip()
+    if isinstance(error, ValidationError):
+        text = "; ".join(_complaint(dict(detail)) for detail in error.errors())
+    elif isinstance(error, MemoryError) or any(sign in text.lower() for sign in _OUT_OF_MEMORY_SIGNS):
+        text = "memory ran out, so choose a smaller working size or batch"
+    elif isinstance(error, OSError) and error.strerror:
+        text = error.strerror.lower()
+    return text.splitlines()[0].rstrip(". ") if text else type(error).__name__
+
+
+def _complaint(detail: dict) -> str:
+    key = ".".join(map(str, detail["loc"]))
+    message = detail["msg"].removeprefix("Value error, ")
+    if detail["type"] == "extra_forbidden":
+        return f"{key} is not a known key"
+    if detail["type"] == "missing":
+        return f"{key} is missing"
+    return f"{key} {message.removeprefix('Input ')}, not {detail['input']!r}" if key else message
+
+
+@contextmanager
+def explained(what_failed: str) -> Iterator[None]:
+    """Turn any other error into a TTAError that reads "<what failed>: <cause>."."""
+    try:
+        yield
+    except TTAError:
+        raise
+    except Exception as error:
+        raise TTAError(f"{what_failed}: {cause_of(error)}.") from error

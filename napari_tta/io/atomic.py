@@ -1,0 +1,28 @@
+"""Write a file whole or not at all, and never over an input."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from napari_tta.errors import TTAError, explained
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Yield a path of the same name to write to, which takes the place of `path` once it is complete."""
+    with explained(f"Cannot write {path}"), TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
+        partial = Path(folder, path.name)
+        yield partial
+        partial.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomically(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="")
+
+
+def refuse_to_replace(path: Path, inputs: Iterable[Path | None]) -> None:
+    """Fail if `path` is one of the inputs, under any name."""
+    if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
+        raise TTAError(f"{path.name} is an input and is never replaced: choose another name.")

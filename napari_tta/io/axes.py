@@ -1,0 +1,67 @@
+"""Name the axes of an array from what the user, the file and the shape tell."""
+
+from dataclasses import replace
+
+from napari_tta.errors import TTAError
+from napari_tta.io.scan import UNKNOWN_AXIS, Scan
+
+_LETTERS = "TZYXC"
+_COLOUR_COUNTS = (3, 4)
+_SPACING_TIE = 1.01
+
+
+def with_axes(scan: Scan, axes: str | None, channels: int) -> Scan:
+    """The scan with every axis named: by the user's `axes`, or else guessed for a model with so many channels."""
+    shape = scan.data.shape
+    named = axes.strip().upper() if axes else guess_axes(shape, scan.axes, channels)
+    if len(named) != len(shape) or len(set(named)) != len(named) or not set("YX") <= set(named) <= set(_LETTERS):
+        raise TTAError(
+            f"The axes {named!r} do not fit an image of shape {shape}: "
+            f"name each axis with a different letter of {_LETTERS}, Y and X among them."
+        )
+    if scan.header is not None and any(
+        old in "XYZ" and old != new for old, new in zip(scan.axes, named, strict=True)
+    ):
+        raise TTAError(f"This NIfTI image has the axes {scan.axes}, and only one beyond X, Y and Z can be renamed.")
+    renamed = dict(zip(scan.axes, named, strict=True))
+    colours_last = named.endswith("C") and shape[-1] in _COLOUR_COUNTS
+    return replace(
+        scan,
+        axes=named,
+        spacing={renamed[axis]: step for axis, step in scan.spacing.items() if axis in renamed},
+        origin={renamed[axis]: start for axis, start in scan.origin.items() if axis in renamed},
+        rgb=scan.rgb and "C" in named if "C" in scan.axes else colours_last and scan.header is None,
+    )
+
+
+def guess_axes(shape: tuple[int, ...], declared: str, channels: int) -> str:
+    """Fill in the unknown letters of `declared`."""
+    if not 2 <= len(shape) <= len(_LETTERS):
+        raise TTAError(f"An image needs 2 to {len(_LETTERS)} axes, but this one has shape {shape}.")
+    axes = list(declared)
+
+    def unknown() -> list[int]:
+        return [index for index, axis in enumerate(axes) if axis == UNKNOWN_AXIS]
+
+    bare = len(unknown()) == len(shape)
+    if "C" not in axes and len(shape) > 2:
+        if bare and (shape[-1] in _COLOUR_COUNTS or shape[-1] in (1, channels)):
+            axes[-1] = "C"
+        elif matching := [index for index in unknown() if shape[index] == channels > 1]:
+            axes[matching[0]] = "C"
+    spatial = unknown()
+    if bare and len(spatial) == 3 and 4 * shape[spatial[2]] < min(shape[index] for index in spatial[:2]):
+        order = "ZYX"  # Few slices on the last axis: nibabel's order.
+    else:
+        order = "XYZTC"
+    for index, axis in zip(reversed(spatial), (axis for axis in order if axis not in axes), strict=False):
+        axes[index] = axis
+    return "".join(axes)
+
+
+def slicing_axis(scan: Scan) -> str:
+    """The axis across which a 2D network slices a volume: the coarsest, and Z on a tie."""
+    if "Z" not in scan.spacing:
+        return "Z"
+    *_, (middle, _), (coarsest, axis) = sorted((scan.spacing.get(axis, 1.0), axis) for axis in "ZYX")
+    return axis if coarsest > _SPACING_TIE * middle and scan.sizes.get("Z", 1) > 1 else "Z"

@@ -1,0 +1,90 @@
+"""TIFF, with the calibration of ImageJ, OME or the resolution tags."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+
+from napari_tta.errors import TTAError
+from napari_tta.io.scan import UNKNOWN_AXIS, Scan
+from napari_tta.io.units import convert_length, length_unit
+
+SUFFIXES = (".ome.tiff", ".ome.tif", ".tiff", ".tif")
+
+_SECONDS = {"ms": 1e-3, "msec": 1e-3, "min": 60.0, "h": 3600.0}
+
+
+class _Calibration(NamedTuple):
+    spacing: dict[str, float]
+    origin: dict[str, float]
+    unit: str | None
+
+
+def read(path: Path) -> Scan:
+    with tifffile.TiffFile(path) as file:
+        series = file.series[0]
+        page: Any = series.keyframe
+        data, axes = series.asarray(), series.axes
+        if len(file.series) > 1 and not file.is_ome and all(other.shape == series.shape for other in file.series):
+            # A stack that was written one page at a time.
+            data, axes = np.stack([other.asarray() for other in file.series]), "Q" + axes
+        calibration = _ome_calibration(file.ome_metadata) if file.ome_metadata else _tag_calibration(file, page)
+    rgb = "S" in axes and page.photometric != tifffile.PHOTOMETRIC.MINISBLACK
+    if rgb and file.is_shaped and page.planarconfig == tifffile.PLANARCONFIG.SEPARATE:
+        # tifffile stores any array of three or four planes so, be they colours or slices.
+        axes, rgb = axes.replace("S", "Q"), False
+    if "S" in axes and "C" in axes:
+        raise TTAError(f"{path.name} has several channels that are each in colour: save one of them alone.")
+    axes = "".join(axis if axis in "TZYXC" else UNKNOWN_AXIS for axis in axes.replace("S", "C"))
+    return Scan(data, axes, *calibration, path=path, rgb=rgb)
+
+
+def _tag_calibration(file: tifffile.TiffFile, page: Any) -> _Calibration:
+    imagej = file.imagej_metadata or {}
+    spacing = {axis: 1 / per_unit for axis, per_unit in zip("XY", page.resolution, strict=True) if per_unit > 0}
+    unit = length_unit(imagej.get("unit"))
+    if unit is None and page.resolutionunit > tifffile.RESUNIT.INCH:
+        unit = length_unit(page.resolutionunit.name)
+    if unit is None and not imagej:
+        spacing = {}  # Dots per inch describe a printout, not the specimen.
+    if imagej.get("spacing") or (unit and imagej):
+        spacing["Z"] = abs(float(imagej.get("spacing") or 1))
+    for axis in "YZ":
+        if unit and axis in spacing and (own := length_unit(imagej.get(f"{axis.lower()}unit"))):
+            spacing[axis] = convert_length(spacing[axis], own, unit)
+    if imagej.get("finterval"):
+        spacing["T"] = float(imagej["finterval"]) * _SECONDS.get(imagej.get("tunit", ""), 1)
+    # ImageJ stores the pixel at which the coordinates are zero.
+    zeros = {axis: imagej.get(f"{axis.lower()}origin") for axis in "XYZ"}
+    return _Calibration(spacing, {axis: -zero * spacing.get(axis, 1) for axis, zero in zeros.items() if zero}, unit)
+
+
+def _ome_calibration(xml: str) -> _Calibration:
+    element = ElementTree.fromstring(xml).find(".//{*}Pixels")
+    pixels = {} if element is None else element.attrib
+    spacing = {}
+    for axis in "XYZ":
+        size, unit = pixels.get(f"PhysicalSize{axis}"), length_unit(pixels.get(f"PhysicalSize{axis}Unit", "µm"))
+        if size and unit and float(size) > 0:
+            spacing[axis] = convert_length(float(size), unit, "µm")
+    unit = "µm" if spacing else None
+    if interval := float(pixels.get("TimeIncrement", 0)):
+        spacing["T"] = interval * _SECONDS.get(pixels.get("TimeIncrementUnit", "s"), 1)
+    return _Calibration(spacing, {}, unit)
+
+
+def write(path: Path, scan: Scan) -> None:
+    scan = scan.arranged("TZCYX")
+    metadata: dict[str, Any] = {"axes": scan.axes}
+    if scan.unit:
+        metadata["unit"] = scan.unit.replace("µm", "micron").replace("Å", "angstrom")
+    for axis, key in (("Z", "spacing"), ("T", "finterval")):
+        if axis in scan.spacing:
+            metadata[key] = scan.spacing[axis]
+    for axis, start in scan.origin.items():
+        if start and axis in "XYZ":
+            metadata[f"{axis.lower()}origin"] = -start / scan.spacing.get(axis, 1)
+    resolution = (1 / scan.spacing.get("X", 1), 1 / scan.spacing.get("Y", 1))
+    tifffile.imwrite(path, scan.data, imagej=True, resolution=resolution, metadata=metadata, compression="zlib")

@@ -1,0 +1,25 @@
+"""Units of length, as image files and napari spell them."""
+
+_METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "µm": 1e-6, "nm": 1e-9, "Å": 1e-10, "inch": 0.0254}
+_SPELLINGS = {unit.casefold(): unit for unit in _METRES} | {
+    "meter": "m",
+    "centimeter": "cm",
+    "millimeter": "mm",
+    "micrometer": "µm",
+    "micron": "µm",
+    "microns": "µm",
+    "um": "µm",
+    r"\u00b5m": "µm",  # ImageJ writes the escape itself.
+    "nanometer": "nm",
+    "angstrom": "Å",
+    "inches": "inch",
+}
+
+
+def length_unit(spelling: object) -> str | None:
+    """Our name for a unit of length, or None for anything else, such as pixels."""
+    return _SPELLINGS.get(str(spelling).casefold())
+
+
+def convert_length(value: float, unit: str, wanted: str) -> float:
+    return value * _METRES[unit] / _METRES[wanted]

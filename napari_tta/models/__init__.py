@@ -1,0 +1,1 @@
+"""Checkpoints to networks with model cards, and images to what those networks take."""

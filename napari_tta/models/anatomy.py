@@ -1,0 +1,148 @@
+"""Find a network's parts by watching one forward pass, never by their names."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from napari_tta.errors import TTAError, explained
+
+CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
+BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+DROPOUTS = (nn.Dropout, nn.Dropout2d, nn.Dropout3d)
+_PROBE_SIDE = {2: 256, 3: 64}
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of a module that returned a feature map."""
+
+    name: str
+    start: int
+    end: int
+    shape: tuple[int, ...]
+    """The map's spatial shape."""
+    overwritten: bool
+    """Whether a later operation changed the map in place."""
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    calls: Mapping[str, Call]
+    """Of the modules that run exactly once."""
+    bottleneck: str
+    encoder_convolutions: tuple[str, ...]
+    """Those with three taps along at least two axes and no more along any, in order of use."""
+    batch_norms: tuple[str, ...]
+    dropouts: tuple[str, ...]
+    """Those with a rate above zero."""
+    first_dropout_time: int
+    """When the first of them starts or, without any, when the bottleneck ends."""
+    stride: tuple[int, ...]
+    outputs: int
+    gives_probabilities: bool
+
+    def done_by(self, time: int) -> list[Call]:
+        """The outermost calls that have ended by then."""
+        done = [call for call in self.calls.values() if call.end <= time]
+        return [call for call in done if not any(other.start < call.start < other.end for other in done)]
+
+
+def main_output(output: Any) -> Tensor:
+    """Of several outputs, the first of those with the most pixels."""
+    if isinstance(output, Tensor):
+        return output
+    parts = output.values() if isinstance(output, Mapping) else output
+    return max((main_output(part) for part in parts if part is not None), key=lambda part: math.prod(part.shape[2:]))
+
+
+def examine(network: nn.Module, dimensions: int, channels: int) -> Anatomy:
+    """The network must be on the CPU, in evaluation mode."""
+    side = _PROBE_SIDE[dimensions]
+    probe = torch.rand(1, channels, *[side] * dimensions, generator=torch.Generator().manual_seed(0))
+    with explained(f"The network failed on a {dimensions}D test image with {channels} channels"):
+        calls, output = _watch(network, probe)
+    if output.shape[2:] != probe.shape[2:]:
+        raise TTAError(
+            f"The network turns an input of shape {tuple(probe.shape)} into an output of shape "
+            f"{tuple(output.shape)}, but a segmentation needs one score for each pixel."
+        )
+    modules = dict(network.named_modules())
+    uses = Counter(call.name for call in calls)
+    # A map of one pixel comes from global pooling in an attention branch.
+    maps = [call for call in calls if math.prod(call.shape) > 1]
+    single = {call.name: call for call in maps if uses[call.name] == 1}
+    bottleneck = _bottleneck(list(single.values()), modules)
+    dropouts = [call for call in calls if isinstance(layer := modules[call.name], DROPOUTS) and layer.p > 0]
+    encoder = [call for call in maps if call.end <= bottleneck.end and _has_three_taps(modules[call.name])]
+    return Anatomy(
+        calls=single,
+        bottleneck=bottleneck.name,
+        encoder_convolutions=_names(encoder),
+        batch_norms=_names([call for call in maps if isinstance(modules[call.name], BATCH_NORMS)]),
+        dropouts=_names(dropouts),
+        first_dropout_time=dropouts[0].start if dropouts else bottleneck.end,
+        stride=tuple(max(1, round(side / length)) for length in bottleneck.shape),
+        outputs=output.shape[1],
+        gives_probabilities=bool(output.min() >= 0 and output.max() <= 1),
+    )
+
+
+def _watch(network: nn.Module, probe: Tensor) -> tuple[list[Call], Tensor]:
+    """The calls in the order in which they end, and the network's output."""
+    clock = count()
+    starts: list[int] = []
+    ended: list[tuple[str, int, int, Tensor, int]] = []
+
+    def leave(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
+        start = starts.pop()
+        if isinstance(output, Tensor) and output.ndim == probe.ndim:
+            ended.append((name, start, next(clock), output, output._version))
+
+    hooks = []
+    for name, module in network.named_modules():
+        hooks.append(module.register_forward_pre_hook(lambda *_: starts.append(next(clock))))
+        hooks.append(module.register_forward_hook(partial(leave, name)))
+    try:
+        with torch.no_grad():
+            output = main_output(network(probe))
+    finally:
+        for hook in hooks:
+            hook.remove()
+    calls = [
+        Call(name, start, end, tuple(tensor.shape[2:]), overwritten=tensor._version != version)
+        for name, start, end, tensor, version in ended
+    ]
+    return calls, output
+
+
+def _bottleneck(calls: list[Call], modules: Mapping[str, nn.Module]) -> Call:
+    """The last call of the first stretch at the coarsest resolution."""
+    learned = [call for call in calls if next(modules[call.name].parameters(), None) is not None]
+    if not learned:
+        raise TTAError("The network has no layers with weights.")
+    coarsest = min(learned, key=lambda call: math.prod(call.shape))
+    stretch = []
+    for call in learned[learned.index(coarsest) :]:
+        if call.shape != coarsest.shape:
+            break
+        stretch.append(call)
+    # A network that never downsamples is one stretch, which ends in the logits: its middle stands in.
+    return stretch[-1] if stretch[-1] is not learned[-1] else stretch[(len(stretch) - 1) // 2]
+
+
+def _has_three_taps(module: nn.Module) -> bool:
+    # A subclass with a forward of its own may do anything with its weights.
+    if not isinstance(module, CONVOLUTIONS) or type(module).forward not in (nn.Conv2d.forward, nn.Conv3d.forward):
+        return False
+    return set(module.kernel_size) <= {1, 3} and module.kernel_size.count(3) >= 2
+
+
+def _names(calls: list[Call]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(call.name for call in calls))

@@ -1,0 +1,95 @@
+"""The 2D U-Net of TEGDA (Zhou et al., MICCAI 2025), with the key names of its checkpoints."""
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from napari_tta.errors import TTAError
+from napari_tta.models.architectures import Shapes
+from napari_tta.models.card import ModelCard
+
+
+def recognise(shapes: Shapes) -> ModelCard | None:
+    if "enc.down_path.0.conv_conv.0.weight" not in shapes:
+        return None
+    width, channels, *_ = shapes["enc.down_path.0.conv_conv.0.weight"]
+    outputs = shapes["dec1.last.weight"][0]
+    return ModelCard(
+        dimensions=2, channels=channels, outputs=outputs, arguments=new_arguments(width), normalize="percentile"
+    )
+
+
+def new_arguments(width: int | None) -> dict[str, Any]:
+    return {"width": width or 16}
+
+
+def build(card: ModelCard) -> nn.Module:
+    if card.dimensions != 2:
+        raise TTAError("tegda_unet2d is a 2D network.")
+    return _UNet(card.channels, card.outputs, **card.arguments)
+
+
+class _Block(nn.Module):
+    def __init__(self, channels: int, width: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.conv_conv = nn.Sequential(
+            nn.Conv2d(channels, width, 3, padding=1),
+            nn.BatchNorm2d(width),
+            nn.LeakyReLU(inplace=True),
+            nn.Dropout(dropout),
+            nn.Conv2d(width, width, 3, padding=1),
+            nn.BatchNorm2d(width),
+            nn.LeakyReLU(inplace=True),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.conv_conv(features)
+
+
+class _Up(nn.Module):
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.up = nn.Sequential(nn.Upsample(scale_factor=2, mode="bilinear"), nn.Conv2d(2 * width, width, 1))
+        self.conv_block = _Block(2 * width, width, dropout)
+
+    def forward(self, features: Tensor, skip: Tensor) -> Tensor:
+        return self.conv_block(torch.cat([self.up(features), skip], dim=1))
+
+
+class _Encoder(nn.Module):
+    def __init__(self, widths: list[int]) -> None:
+        super().__init__()
+        self.down_path = nn.ModuleList(_Block(*pair) for pair in pairwise(widths))
+        self.pools = nn.ModuleList([nn.Identity(), *(nn.MaxPool2d(2) for _ in widths[2:])])
+
+    def forward(self, features: Tensor) -> list[Tensor]:
+        levels = []
+        for pool, block in zip(self.pools, self.down_path, strict=True):
+            features = block(pool(features))
+            levels.append(features)
+        return levels
+
+
+class _Decoder(nn.Module):
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.up_path = nn.ModuleList(_Up(width * factor, 0.5 if factor == 8 else 0.0) for factor in (8, 4, 2, 1))
+        self.last = nn.Conv2d(width, outputs, 1)
+
+    def forward(self, levels: list[Tensor]) -> Tensor:
+        features = levels.pop()
+        for up in self.up_path:
+            features = up(features, levels.pop())
+        return self.last(features)
+
+
+class _UNet(nn.Module):
+    def __init__(self, channels: int, outputs: int, width: int) -> None:
+        super().__init__()
+        self.enc = _Encoder([channels, *(width * factor for factor in (1, 2, 4, 8, 16))])
+        self.dec1 = _Decoder(width, outputs)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.dec1(self.enc(images))

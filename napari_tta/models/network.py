@@ -1,0 +1,99 @@
+"""Run a private copy of a model with any weights and any changes to its layers, leaving nothing behind."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import partial
+from threading import RLock
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn import functional
+
+from napari_tta.models.anatomy import main_output
+from napari_tta.models.device import Hardware
+from napari_tta.models.model import Model
+
+Patch = Mapping[str, Callable[..., Any]]
+"""By a module's name, what runs in its place for one pass: `replacement(module, its_forward, *inputs)`."""
+
+_SMALLEST_PROBABILITY = 1e-7
+
+
+class Network:
+    """All weights are one flat tensor, so a copy, an optimiser step or a moving average is one operation."""
+
+    def __init__(self, model: Model, hardware: Hardware) -> None:
+        self.card, self.anatomy, self.hardware = model.card, model.anatomy, hardware
+        self.before_pass: Callable[[], None] = lambda: None
+        """Called before each pass; it may raise to stop the work."""
+        self._module = deepcopy(model.module).to(hardware.device).requires_grad_(False)
+        self._layers = dict(self._module.named_modules())
+        self._layout = hardware.layout(self.card.dimensions)
+        self._lock = RLock()
+        self._parameters = dict(self._module.named_parameters())
+        self.source_weights = torch.cat([self._stored(value).flatten() for value in self._parameters.values()])
+
+    def layer(self, name: str) -> nn.Module:
+        return self._layers[name]
+
+    def named(self, weights: Tensor) -> dict[str, Tensor]:
+        """Views of a flat tensor of weights, by parameter."""
+        parts = weights.split([value.numel() for value in self._parameters.values()])
+        return {
+            name: part.view(self._stored(value).shape).movedim(-1, 1) if self._is_kernel(value) else part.view_as(value)
+            for (name, value), part in zip(self._parameters.items(), parts, strict=True)
+        }
+
+    def state_dict(self, weights: Tensor) -> dict[str, Tensor]:
+        with self._lock:
+            # By identity, because a tied parameter has several keys.
+            views = {id(self._parameters[name]): view for name, view in self.named(weights).items()}
+            stored = self._module.state_dict(keep_vars=True)
+            return {key: views.get(id(value), value) for key, value in stored.items()}
+
+    def logits(self, images: Tensor, weights: Tensor, *patches: Patch) -> Tensor:
+        """Scores for at least two classes, of the images' shape and type. Later patches wrap earlier ones."""
+        self.before_pass()
+        padded = pad_to_stride(images, self.anatomy.stride).contiguous(memory_format=self._layout)
+        with self._lock, self._patched(patches), self.hardware.autocast():
+            output = main_output(functional_call(self._module, self.named(weights), (padded,)))
+        output = output[(..., *map(slice, images.shape[2:]))].to(images.dtype, memory_format=torch.contiguous_format)
+        if self.card.output_kind == "probabilities":
+            is_binary = output.shape[1] == 1
+            output = output.logit(_SMALLEST_PROBABILITY) if is_binary else output.clamp_min(_SMALLEST_PROBABILITY).log()
+        return as_class_logits(output)
+
+    def _is_kernel(self, parameter: Tensor) -> bool:
+        return self._layout != torch.contiguous_format and parameter.ndim == self.card.dimensions + 2
+
+    def _stored(self, parameter: Tensor) -> Tensor:
+        return parameter.movedim(1, -1) if self._is_kernel(parameter) else parameter
+
+    @contextmanager
+    def _patched(self, patches: Sequence[Patch]) -> Iterator[None]:
+        originals = {name: self._layers[name].forward for patch in patches for name in patch}
+        try:
+            for patch in patches:
+                for name, replacement in patch.items():
+                    layer = self._layers[name]
+                    layer.forward = partial(replacement, layer, layer.forward)
+            yield
+        finally:
+            for name, forward in originals.items():
+                self._layers[name].forward = forward
+
+
+def pad_to_stride(images: Tensor, stride: tuple[int, ...]) -> Tensor:
+    """Repeat the far edges up to a multiple of the stride, and to two pixels at the bottleneck, as norms need."""
+    missing = [max(-length % step, 2 * step - length) for length, step in zip(images.shape[2:], stride, strict=True)]
+    if not any(missing):
+        return images
+    return functional.pad(images, [amount for far in reversed(missing) for amount in (0, far)], mode="replicate")
+
+
+def as_class_logits(output: Tensor) -> Tensor:
+    """One logit z stands for the two classes (0, z); a softmax over z alone would always be 1."""
+    return torch.cat([torch.zeros_like(output), output], dim=1) if output.shape[1] == 1 else output

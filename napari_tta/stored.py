@@ -1,0 +1,27 @@
+"""The base of every JSON document that users keep."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+FORMAT_VERSION = 1
+
+
+class Stored(BaseModel):
+    """A document with a format version, in which an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    format_version: int = FORMAT_VERSION
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_newer_format(cls, fields: Any) -> Any:
+        version = fields.get("format_version") if isinstance(fields, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise ValueError(f"it has format version {version}, which needs a newer napari-tta")
+        return fields
+
+    def changed(self, **changes: Any) -> Self:
+        """A validated copy with some fields replaced."""
+        return self.model_validate(self.model_dump() | changes)

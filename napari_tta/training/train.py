@@ -1,0 +1,64 @@
+"""From folders of images and labels to a checkpoint with its card."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from napari_tta.errors import TTAError, explained
+from napari_tta.io.pairing import pair_files
+from napari_tta.models.anatomy import examine
+from napari_tta.models.architectures import architecture
+from napari_tta.models.card import ModelCard
+from napari_tta.models.checkpoint import write_checkpoint
+from napari_tta.models.device import Hardware
+from napari_tta.models.model import Model
+from napari_tta.training.examples import examples_of, label_values, read_case
+from napari_tta.training.fitting import Epoch, fit
+from napari_tta.training.recipes import Recipe
+
+
+def train(
+    folders: Sequence[tuple[Path, Path]],
+    out: Path,
+    recipe: Recipe,
+    hardware: Hardware,
+    *,
+    card_fields: dict[str, Any],
+    width: int | None,
+    patch: int | None,
+    validation_share: float,
+    axes: str | None,
+    seed: int,
+    on_epoch: Callable[[Epoch], None],
+) -> Epoch:
+    """Save the epoch that does best on held-out cases or, with none held out, the last; and return it."""
+    cases = [read_case(*pair, axes) for images, labels in folders for pair in pair_files(images, labels)]
+    values = label_values([labels for _, labels in cases])
+    with explained("The model's options are wrong"):
+        card = ModelCard(
+            channels=max(3 if image.rgb else image.sizes.get("C", 1) for image, _ in cases),
+            outputs=1 if len(values) == 2 else len(values),
+            label_values=values,
+            arguments=architecture(card_fields["architecture"]).new_arguments(width),
+            **card_fields,
+        )
+    with explained("Training failed"), torch.random.fork_rng():
+        torch.manual_seed(seed)
+        module = architecture(card_fields["architecture"]).build(card).eval()
+        model = Model(module, card, examine(module, card.dimensions, card.channels))
+        samples = [examples_of(*cases[index], card) for index in np.random.default_rng(seed).permutation(len(cases))]
+        held_out = int(validation_share * len(samples))
+        training = [example for case in samples[held_out:] for example in case]
+        best = None
+        for epoch in fit(model, training, samples[:held_out], recipe, hardware, patch, seed):
+            on_epoch(epoch)
+            if best is None or (epoch.validation_dice or 0) >= (best.validation_dice or 0):
+                best = epoch
+                # Saved as it goes, so that an interrupted training keeps its best so far.
+                write_checkpoint(out, best.state, card)
+    if best is None:
+        raise TTAError("Training needs at least one epoch.")
+    return best
