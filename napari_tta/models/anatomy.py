@@ -15,6 +15,7 @@ from napari_tta.errors import TTAError, explained
 
 CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
 BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+SAMPLE_NORMS = (nn.InstanceNorm2d, nn.InstanceNorm3d, nn.GroupNorm)
 DROPOUTS = (nn.Dropout, nn.Dropout2d, nn.Dropout3d)
 _PROBE_SIDE = {2: 256, 3: 64}
 
@@ -26,8 +27,11 @@ class Call:
     name: str
     start: int
     end: int
+    channels: int
     shape: tuple[int, ...]
     """The map's spatial shape."""
+    is_new: bool
+    """Whether the map is another tensor than the input."""
     overwritten: bool
     """Whether a later operation changed the map in place."""
 
@@ -40,11 +44,16 @@ class Anatomy:
     encoder_convolutions: tuple[str, ...]
     """Those with three taps along at least two axes and no more along any, in order of use."""
     batch_norms: tuple[str, ...]
+    """Those with stored statistics."""
+    sample_norms: tuple[str, ...]
+    """Norms that always measure their input: instance and group norms, and batch norms that store nothing."""
     dropouts: tuple[str, ...]
     """Those with a rate above zero."""
     first_dropout_time: int
     """When the first of them starts or, without any, when the bottleneck ends."""
     stride: tuple[int, ...]
+    values_per_pixel: float
+    """How many numbers all layers put out for each pixel of the input, from which memory is estimated."""
     outputs: int
     gives_probabilities: bool
 
@@ -80,15 +89,18 @@ def examine(network: nn.Module, dimensions: int, channels: int) -> Anatomy:
     single = {call.name: call for call in maps if uses[call.name] == 1}
     bottleneck = _bottleneck(list(single.values()), modules)
     dropouts = [call for call in calls if isinstance(layer := modules[call.name], DROPOUTS) and layer.p > 0]
+    leaves = [call for call in maps if call.end == call.start + 1 and call.is_new]
     encoder = [call for call in maps if call.end <= bottleneck.end and _has_three_taps(modules[call.name])]
     return Anatomy(
         calls=single,
         bottleneck=bottleneck.name,
         encoder_convolutions=_names(encoder),
-        batch_norms=_names([call for call in maps if isinstance(modules[call.name], BATCH_NORMS)]),
+        batch_norms=_names([call for call in maps if _stores_statistics(modules[call.name])]),
+        sample_norms=_names([call for call in maps if _measures_statistics(modules[call.name])]),
         dropouts=_names(dropouts),
         first_dropout_time=dropouts[0].start if dropouts else bottleneck.end,
         stride=tuple(max(1, round(side / length)) for length in bottleneck.shape),
+        values_per_pixel=sum(call.channels * math.prod(call.shape) for call in leaves) / side**dimensions,
         outputs=output.shape[1],
         gives_probabilities=bool(output.min() >= 0 and output.max() <= 1),
     )
@@ -98,12 +110,12 @@ def _watch(network: nn.Module, probe: Tensor) -> tuple[list[Call], Tensor]:
     """The calls in the order in which they end, and the network's output."""
     clock = count()
     starts: list[int] = []
-    ended: list[tuple[str, int, int, Tensor, int]] = []
+    ended: list[tuple[str, int, int, Tensor, bool, int]] = []
 
     def leave(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
         start = starts.pop()
         if isinstance(output, Tensor) and output.ndim == probe.ndim:
-            ended.append((name, start, next(clock), output, output._version))
+            ended.append((name, start, next(clock), output, all(output is not x for x in inputs), output._version))
 
     hooks = []
     for name, module in network.named_modules():
@@ -116,8 +128,8 @@ def _watch(network: nn.Module, probe: Tensor) -> tuple[list[Call], Tensor]:
         for hook in hooks:
             hook.remove()
     calls = [
-        Call(name, start, end, tuple(tensor.shape[2:]), overwritten=tensor._version != version)
-        for name, start, end, tensor, version in ended
+        Call(name, start, end, tensor.shape[1], tuple(tensor.shape[2:]), is_new, overwritten=tensor._version != version)
+        for name, start, end, tensor, is_new, version in ended
     ]
     return calls, output
 
@@ -137,11 +149,21 @@ def _bottleneck(calls: list[Call], modules: Mapping[str, nn.Module]) -> Call:
     return stretch[-1] if stretch[-1] is not learned[-1] else stretch[(len(stretch) - 1) // 2]
 
 
-def _has_three_taps(module: nn.Module) -> bool:
-    # A subclass with a forward of its own may do anything with its weights.
-    if not isinstance(module, CONVOLUTIONS) or type(module).forward not in (nn.Conv2d.forward, nn.Conv3d.forward):
-        return False
-    return set(module.kernel_size) <= {1, 3} and module.kernel_size.count(3) >= 2
+def _is_plain(module: nn.Module, kinds: tuple[type[nn.Module], ...]) -> bool:
+    """A subclass with a forward of its own may do anything, so its arithmetic cannot be replaced."""
+    return any(isinstance(module, kind) and type(module).forward is kind.forward for kind in kinds)
+
+
+def _has_three_taps(module: Any) -> bool:
+    return _is_plain(module, CONVOLUTIONS) and set(module.kernel_size) <= {1, 3} and module.kernel_size.count(3) >= 2
+
+
+def _stores_statistics(module: nn.Module) -> bool:
+    return isinstance(module, BATCH_NORMS) and module.running_mean is not None
+
+
+def _measures_statistics(module: nn.Module) -> bool:
+    return _is_plain(module, BATCH_NORMS + SAMPLE_NORMS) and getattr(module, "running_mean", None) is None
 
 
 def _names(calls: list[Call]) -> tuple[str, ...]:

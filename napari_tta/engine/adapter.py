@@ -1,0 +1,110 @@
+"""The one way in to the engine, for Python, the command line and the docks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_tta.engine.memory import fitting_tile
+from napari_tta.engine.run import Carried, Run
+from napari_tta.engine.step import Step
+from napari_tta.engine.workspace import Workspace
+from napari_tta.errors import TTAError, explained
+from napari_tta.io.axes import with_axes
+from napari_tta.io.files import read_image
+from napari_tta.io.scan import UNKNOWN_AXIS, Scan
+from napari_tta.methods.catalogue import method_entry
+from napari_tta.methods.settings import Preset, Settings
+from napari_tta.models.device import Precision, choose_hardware
+from napari_tta.models.grid import Grid
+from napari_tta.models.model import Model
+from napari_tta.models.network import Network
+
+Image = ArrayLike | str | PathLike[str] | Scan
+
+
+class Adapter:
+    """Adapts a copy of a model to one image after another. Further keywords are the method's settings."""
+
+    def __init__(
+        self,
+        model: Model,
+        method: str = "topotta",
+        *,
+        preset: Preset = "default",
+        device: str = "auto",
+        precision: Precision = "auto",
+        **settings: Any,
+    ) -> None:
+        if not isinstance(model, Model):
+            raise TTAError(f"An Adapter takes what load_model returns, not a {type(model).__name__}.")
+        self.model, self.method = model, method
+        self.settings: Settings = method_entry(method).settings.of(preset, **settings)
+        self.hardware = choose_hardware(str(device), precision)
+        with explained("Cannot prepare the network"):
+            self.network = Network(model, self.hardware)
+        self._method_type = method_entry(method).load()
+        self._method_type(self.network, self.settings).stages()  # A method that cannot run says so now.
+        self._latest: Run | None = None
+
+    def adapt(self, image: Image, axes: str | None = None, spacing: Sequence[float] | None = None) -> Run:
+        """Adapt to a new image: an array or a file. `spacing` has a value for each axis but the channels."""
+        run = self.start(image, axes, spacing)
+        while not run.is_finished:
+            run.advance()
+        return run
+
+    def steps(self, image: Image, axes: str | None = None, spacing: Sequence[float] | None = None) -> Iterator[Step]:
+        """Like `adapt`, but each iteration runs only when its step is asked for."""
+        return iter(self.start(image, axes, spacing))
+
+    def reset(self) -> None:
+        """Forget all earlier images."""
+        self._latest = None
+
+    def start(self, image: Image, axes: str | None = None, spacing: Sequence[float] | None = None) -> Run:
+        """A run on a new image, at step 0."""
+        with explained("Cannot prepare the image"):
+            scan = with_axes(_as_scan(image), axes, self.model.card.channels)
+            if spacing is not None:
+                scan = _with_spacing(scan, spacing)
+            grid = Grid.of(scan, self.model.card)
+            workspace = self._workspace(scan, grid, grid.to_network(scan, self.model.card))
+        return self._run(workspace, self._latest.carried() if self._latest else Carried())
+
+    def redo(self, settings: Settings) -> Run:
+        """A run on the latest image with other settings, from the state before that image."""
+        if self._latest is None:
+            raise TTAError("There is no image to adapt to again.")
+        before, self.settings = self._latest.settings, settings
+        workspace = self._latest.workspace
+        if settings.bearing_on(None) != before.bearing_on(None):
+            workspace = self._workspace(workspace.scan, workspace.grid, workspace.samples)
+        return self._run(workspace, self._latest.inherited, self._latest)
+
+    def _workspace(self, scan: Scan, grid: Grid, samples: Any) -> Workspace:
+        tile = self.settings.tile or fitting_tile(self.network, self.settings.largest_scale)
+        return Workspace(self.network, scan, grid, samples, tile, self.settings.batch_size)
+
+    def _run(self, workspace: Workspace, inherited: Carried, earlier: Run | None = None) -> Run:
+        self._latest = Run(self._method_type(self.network, self.settings), workspace, inherited, earlier)
+        return self._latest
+
+
+def _as_scan(image: Image) -> Scan:
+    if isinstance(image, Scan):
+        return image
+    if isinstance(image, str | PathLike):
+        return read_image(Path(image))
+    data = np.asarray(image)
+    return Scan(data, UNKNOWN_AXIS * data.ndim)
+
+
+def _with_spacing(scan: Scan, spacing: Sequence[float]) -> Scan:
+    if len(spacing) != len(scan.grid_axes) or not all(0 < step < np.inf for step in spacing):
+        raise TTAError(f"The spacing needs a positive number for each of the axes {scan.grid_axes}, not {spacing}.")
+    return replace(scan, spacing=dict(zip(scan.grid_axes, map(float, spacing), strict=True)))

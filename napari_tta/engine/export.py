@@ -1,0 +1,42 @@
+"""A step's results as files, in the place and on the grid of its image."""
+
+from pathlib import Path
+
+import numpy as np
+
+from napari_tta.engine.step import Step
+from napari_tta.errors import explained
+from napari_tta.io.files import write_image, write_mask
+from napari_tta.methods.base import unchanged
+from napari_tta.models.checkpoint import write_checkpoint
+
+ROUTERS_LEFT_OUT = "It leaves out the routers, which belong to one image."
+
+
+def save_mask(step: Step, path: Path, edited: np.ndarray | None = None) -> None:
+    write_mask(path, step.workspace.scan.on_grid(step.mask if edited is None else edited))
+
+
+def save_probability(step: Step, path: Path) -> None:
+    write_image(path, step.workspace.scan.on_grid(step.probability))
+
+
+def save_heat_map(step: Step, path: Path) -> None:
+    write_image(path, step.workspace.scan.on_grid(step.heat_map))
+
+
+def save_checkpoint(step: Step, path: Path) -> str:
+    """Save the step's weights with the statistics that they have on its image, and say what the file holds."""
+    workspace, snapshot = step.workspace, step.snapshot
+    network, weights = workspace.network, snapshot.last.weights
+    tensors = network.state_dict(weights)
+    if snapshot.norms.test_share and workspace.layout.batches:
+        with explained("Cannot measure the image's statistics"):
+            moments = workspace.pooled_moments(snapshot.norms.test_share, weights)
+        for name in network.anatomy.batch_norms:
+            tensors[f"{name}.running_mean"], tensors[f"{name}.running_var"] = moments[name]
+    note = f"Adapted at test time up to step {step.index}."
+    if snapshot.last.rewiring is not unchanged:
+        note += f" {ROUTERS_LEFT_OUT}"
+    write_checkpoint(path, tensors, network.card.changed(description=f"{network.card.description} {note}".strip()))
+    return note

@@ -1,0 +1,95 @@
+"""Which parts of an image go through the network together."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_tta.engine.tiles import Tiling
+from napari_tta.methods.base import Extent
+
+_REFERENCE_SIDE = {2: 256, 3: 64}
+_TILES_IN_A_BATCH = {2: 2, 3: 1}
+
+
+@dataclass(frozen=True)
+class Window:
+    """A whole sample, or a tile of one."""
+
+    sample: int
+    corner: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    @property
+    def box(self) -> tuple[slice, ...]:
+        return tuple(slice(start, start + side) for start, side in zip(self.corner, self.shape, strict=True))
+
+    def of(self, samples: Tensor) -> Tensor:
+        """A view, (channels, *shape), which is shorter where the window overhangs."""
+        return samples[(self.sample, slice(None), *self.box)]
+
+    def cut(self, samples: Tensor) -> Tensor:
+        view = self.of(samples)
+        missing = [amount for side, length in zip(self.shape, view.shape[1:], strict=True) for amount in (side - length, 0)]
+        return functional.pad(view, missing[::-1], mode="replicate") if any(missing) else view
+
+    def extent(self, lengths: tuple[int, ...]) -> Extent:
+        return tuple((part.start / n, min(1.0, part.stop / n)) for part, n in zip(self.box, lengths, strict=True))
+
+
+class Layout:
+    """Batches of consecutive slices where a pass can take them, and of tiles where it cannot.
+
+    Windows without any contrast are left out: they hold nothing, and would only upset statistics and weights.
+    """
+
+    def __init__(self, samples: Tensor, stride: tuple[int, ...], tile: int, batch_size: int) -> None:
+        self._samples, self._stride = samples, stride
+        shape, dimensions = tuple(samples.shape[2:]), len(stride)
+        pixels = tile**dimensions
+        if math.prod(shape) > pixels:
+            # Half, to leave room for the arrays of so large an image.
+            pixels //= 2
+            self.tiling = Tiling(shape, pixels // _TILES_IN_A_BATCH[dimensions], stride)
+        else:
+            self.tiling = Tiling(shape, pixels, stride)
+        self._contrast = self._contrasts(self.tiling)
+        most = max(1, min(batch_size if dimensions == 2 else 1, pixels // math.prod(self.tiling.shape)))
+        windows = list(self._contrast)
+        parts = np.array_split(np.arange(len(windows)), math.ceil(len(windows) / most)) if windows else []
+        self.batches = [tuple(windows[index] for index in part) for part in parts]
+
+    def drawn(self, generator: np.random.Generator) -> tuple[Window, ...]:
+        """A random batch, in which windows with much contrast, and so with structures, are likelier."""
+        windows, contrast = list(self._contrast), np.array(list(self._contrast.values()))
+        chosen = generator.choice(len(windows), len(self.batches[0]), replace=False, p=contrast / contrast.sum())
+        return tuple(windows[index] for index in sorted(chosen))
+
+    @cached_property
+    def reference(self) -> tuple[Window, ...]:
+        """One batch's worth of pixels that stands for the whole: small tiles from the dimmest to the busiest."""
+        if len(self.batches) == 1:
+            return self.batches[0]
+        tiling = Tiling(tuple(self._samples.shape[2:]), _REFERENCE_SIDE[len(self._stride)] ** len(self._stride), self._stride)
+        contrast = self._contrasts(tiling)
+        ranked = sorted(contrast, key=contrast.__getitem__)
+        count = math.ceil(len(self.batches[0]) * math.prod(self.tiling.shape) / math.prod(tiling.shape))
+        count = min(max(count, 4), len(ranked))
+        return tuple(ranked[int((index + 0.5) * len(ranked) / count)] for index in range(count))
+
+    def _contrasts(self, tiling: Tiling) -> dict[Window, float]:
+        windows = [Window(n, corner, tiling.shape) for n in range(len(self._samples)) for corner in tiling.corners()]
+        contrast = {window: _contrast(window.of(self._samples)) for window in windows}
+        return {window: value for window, value in contrast.items() if value > 0}
+
+
+def _contrast(view: Tensor) -> float:
+    axes = tuple(range(1, view.ndim))
+    # Resizing a constant image leaves rounding errors.
+    if torch.allclose(view.amin(axes), view.amax(axes)):
+        return 0.0
+    return float(view[..., ::2, ::2].std(correction=0)) + 1e-6

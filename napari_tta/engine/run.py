@@ -1,0 +1,137 @@
+"""The adaptation of one image, one iteration at a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from napari_tta.engine.layout import Window
+from napari_tta.engine.step import Step
+from napari_tta.engine.workspace import Norms, Snapshot, Workspace
+from napari_tta.errors import TTAError, explained
+from napari_tta.methods.base import Method, Outcome
+from napari_tta.methods.draws import Draws
+from napari_tta.methods.settings import AdaptingSettings, Stage
+
+SOURCE_STAGE = "Source model"
+
+
+@dataclass(frozen=True)
+class Carried:
+    """What a stream hands from one image to the next."""
+
+    state: Any = None
+    images: int = 0
+
+
+class Iteration(NamedTuple):
+    stage: Stage
+    number: int
+    settings: dict[str, Any]
+    """Those that it depends on."""
+
+    @property
+    def identity(self) -> tuple[str, int, dict[str, Any]]:
+        return self.stage.name, self.number, self.settings
+
+
+class Run:
+    """Also the result: `mask`, `probability` and `quality` are those of the last step so far."""
+
+    def __init__(self, method: Method, workspace: Workspace, inherited: Carried, earlier: "Run | None" = None) -> None:
+        """Whatever an earlier run on this image has computed that these settings would repeat is taken over."""
+        self.method, self.workspace, self.settings, self.inherited = method, workspace, method.settings, inherited
+        self.starts_from = inherited if self.settings.is_continual else Carried()
+        self.notes = method.notes()
+        self.plan = [
+            Iteration(stage, number, self.settings.bearing_on(stage))
+            for stage in method.stages()
+            for number in range(1, stage.iterations + 1)
+        ]
+        self.steps: list[Step] = []
+        self._states: dict[int, Any] = {0: method.begin(self.starts_from.state)}
+        """By step: only the latest and the ends of stages, since a state is several times the size of the weights."""
+        if earlier and earlier.workspace is workspace:
+            self._take_over(earlier)
+        else:
+            tiled = not workspace.layout.tiling.is_whole
+            self._append(Snapshot({}, Outcome(workspace.network.source_weights), Norms(0, pooled=tiled)))
+
+    @property
+    def mask(self) -> np.ndarray:
+        return self.steps[-1].mask
+
+    @property
+    def probability(self) -> np.ndarray:
+        return self.steps[-1].probability
+
+    @property
+    def quality(self) -> float:
+        return self.steps[-1].quality
+
+    @property
+    def axes(self) -> str:
+        """Of the input, as given or guessed."""
+        return self.workspace.scan.axes
+
+    @property
+    def is_finished(self) -> bool:
+        return len(self.steps) > len(self.plan)
+
+    def carried(self) -> Carried:
+        if len(self.steps) == 1 or not self.workspace.layout.batches:
+            return self.starts_from
+        return Carried(self._states[len(self.steps) - 1], self.starts_from.images + 1)
+
+    def __iter__(self) -> Iterator[Step]:
+        yield from list(self.steps)
+        while not self.is_finished:
+            yield self.advance()
+
+    def advance(self) -> Step:
+        """Do the next iteration. If it fails or is stopped, the run is as it was."""
+        done = len(self.steps) - 1
+        iteration, state = self.plan[done], self._states[done]
+        draws = Draws((self.settings.seed, self.starts_from.images)).at(iteration.stage.name, iteration.number)
+        batches, sampled, norms = self._batches(draws)
+        outcomes, outcome = {}, self.steps[-1].snapshot.last
+        with explained("Adaptation failed"), torch.inference_mode(False), torch.enable_grad():
+            for index, windows in enumerate(batches):
+                batch = self.workspace.batch(windows, norms)
+                state, outcome = self.method.update(state, batch, iteration.stage.name, draws.at(index))
+                outcomes[windows] = outcome
+            if outcome.loss is not None and not (outcome.loss + outcome.weights.sum()).isfinite():
+                raise TTAError("Adaptation diverged: lower the learning rate.")
+        if iteration.number > 1:
+            del self._states[done]
+        self._states[done + 1] = state
+        return self._append(Snapshot(outcomes, outcome, norms, sampled))
+
+    def _batches(self, draws: Draws) -> tuple[list[tuple[Window, ...]], bool, Norms]:
+        """The batches to adapt on, whether they are only a sample, and how their statistics are measured."""
+        layout, settings = self.workspace.layout, self.settings
+        assert isinstance(settings, AdaptingSettings)
+        several = len(layout.batches) > 1
+        sampled = several and (len(layout.batches) > settings.max_batches or not layout.tiling.is_whole)
+        norms = Norms(settings.test_statistics, pooled=sampled or (several and settings.pool_statistics))
+        if not sampled:
+            return layout.batches, sampled, norms
+        generator = draws.at("batches").on_host()
+        return [layout.drawn(generator) for _ in layout.batches[: settings.max_batches]], sampled, norms
+
+    def _append(self, snapshot: Snapshot) -> Step:
+        index = len(self.steps)
+        stage, number = (self.plan[index - 1].stage.name, self.plan[index - 1].number) if index else (SOURCE_STAGE, 0)
+        source = self.steps[0] if index else None
+        self.steps.append(Step(index, stage, number, self.settings, self.workspace, snapshot, source))
+        return self.steps[-1]
+
+    def _take_over(self, earlier: "Run") -> None:
+        same = 0
+        while same < min(len(self.plan), len(earlier.plan)) and self.plan[same].identity == earlier.plan[same].identity:
+            same += 1
+        self._states |= {index: state for index, state in earlier._states.items() if 0 < index <= same}
+        for step in earlier.steps[: max(self._states) + 1]:
+            self._append(step.snapshot)

@@ -1,0 +1,33 @@
+"""All that decides a mask besides the checkpoint and the image, as a file."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field
+
+from napari_tta.errors import explained
+from napari_tta.io.atomic import write_text
+from napari_tta.methods.catalogue import method_entry
+from napari_tta.methods.settings import Preset, Settings
+from napari_tta.stored import Stored
+
+
+class SettingsFile(Stored):
+    method: str = "topotta"
+    preset: Preset = "default"
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """These replace the preset's values."""
+    card: dict[str, Any] = Field(default_factory=dict)
+    """These replace fields of the model's card, such as size and normalize."""
+    axes: str | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with explained(f"Cannot read the settings in {path.name}"):
+            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+
+    def write(self, path: Path) -> None:
+        write_text(path, self.model_dump_json(indent=2) + "\n")
+
+    def resolved(self) -> Settings:
+        return method_entry(self.method).settings.of(self.preset, **self.settings)

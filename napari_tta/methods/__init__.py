@@ -1,0 +1,1 @@
+"""Adaptation methods: tensors in, updates out. The catalogue and the settings import without torch."""

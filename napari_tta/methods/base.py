@@ -1,0 +1,85 @@
+"""What a method is: a function from a state and a batch to the next state.
+
+States are never changed in place. So a stopped or failed update loses nothing, and any step can be replayed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from torch import Tensor
+
+from napari_tta.methods.draws import Draws
+from napari_tta.methods.settings import Settings, Stage
+from napari_tta.models.network import Network, Patch
+
+S = TypeVar("S", bound=Settings)
+
+Extent = tuple[tuple[float, float], ...]
+"""Where a tile starts and ends along each axis, as shares of the whole image."""
+Rewiring = Callable[[tuple[Extent, ...]], Patch]
+"""A method's changes to the layers, given where each image of a batch lies."""
+
+
+def unchanged(extents: tuple[Extent, ...]) -> Patch:
+    return {}
+
+
+class Statistics(Protocol):
+    def __call__(self, weights: Tensor, rewiring: Rewiring = unchanged) -> Patch:
+        """What the norm layers are to use with these weights."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    images: Tensor
+    extents: tuple[Extent, ...]
+    spacing: tuple[float, ...]
+    statistics: Statistics
+
+
+@dataclass(frozen=True)
+class PseudoBreaks:
+    """Buffers of fixed size, (images, key points, ...), of which `valid` marks the entries in use."""
+
+    points: Tensor
+    windows: Tensor
+    """The first corner of each."""
+    donors: Tensor
+    valid: Tensor
+    shape: tuple[int, ...]
+    hard_images: Tensor
+    teacher_foreground: Tensor
+    student_foreground: Tensor | None = None
+    """What the student made of the hard images."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The model after an update, from which its predictions are made when somebody asks."""
+
+    weights: Tensor
+    rewiring: Rewiring = unchanged
+    loss: Tensor | None = None
+    breaks: PseudoBreaks | None = None
+
+
+class Method(Generic[S]):
+    """By itself, the source model: it has no stages."""
+
+    def __init__(self, network: Network, settings: S) -> None:
+        self.network, self.settings = network, settings
+
+    def stages(self) -> list[Stage]:
+        return self.settings.stages()
+
+    def notes(self) -> list[str]:
+        """What the user should know of how the method runs on this network."""
+        return []
+
+    def begin(self, carried: Any) -> Any:
+        """The state for a new image, from the state after the last one or, given None, from the source."""
+        return None
+
+    def update(self, state: Any, batch: Batch, stage: str, draws: Draws) -> tuple[Any, Outcome]:
+        return state, Outcome(self.network.source_weights)

@@ -1,0 +1,37 @@
+"""The methods by name, described without importing them."""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from napari_tta.errors import TTAError
+from napari_tta.methods.settings import PTBNSettings, Settings
+from napari_tta.methods.tegda.settings import TEGDASettings
+from napari_tta.methods.topotta.settings import TopoTTASettings
+
+if TYPE_CHECKING:
+    from napari_tta.methods.base import Method
+
+
+@dataclass(frozen=True)
+class Entry:
+    title: str
+    settings: type[Settings]
+    implementation: str
+
+    def load(self) -> "type[Method]":
+        return resolve_name(f"napari_tta.methods.{self.implementation}")
+
+
+METHODS = {
+    "topotta": Entry("TopoTTA (vessels, neurons)", TopoTTASettings, "topotta.method:TopoTTA"),
+    "tegda": Entry("TEGDA (organs, lesions)", TEGDASettings, "tegda.method:TEGDA"),
+    "ptbn": Entry("PTBN (statistics only)", PTBNSettings, "ptbn:PTBN"),
+    "source": Entry("Source (no adaptation)", Settings, "base:Method"),
+}
+
+
+def method_entry(name: str) -> Entry:
+    if name not in METHODS:
+        raise TTAError(f"There is no method {name!r}: choose from {', '.join(METHODS)}.")
+    return METHODS[name]

@@ -1,0 +1,44 @@
+"""Gradient steps and losses that several methods use."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+
+@dataclass(frozen=True)
+class Learner:
+    """Values and the state of their Adam optimiser."""
+
+    values: Tensor
+    mean: Tensor
+    square: Tensor
+    steps: Tensor
+
+    @classmethod
+    def of(cls, values: Tensor) -> "Learner":
+        zeros = torch.zeros_like(values)
+        return cls(values, zeros, zeros, torch.zeros((), device=values.device))
+
+    def tracked(self) -> Tensor:
+        return self.values.detach().requires_grad_()
+
+    def stepped(self, loss: Tensor, tracked: Tensor, rate: float) -> "Learner":
+        (gradient,) = torch.autograd.grad(loss, tracked)
+        values, mean, square, steps = (part.clone() for part in (self.values, self.mean, self.square, self.steps))
+        adam(
+            [values], [gradient], [mean], [square], [], [steps],
+            fused=True, lr=rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0, amsgrad=False, maximize=False,
+        )  # fmt: skip
+        return Learner(values, mean, square, steps)
+
+
+def cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
+    """For each pixel, against soft targets."""
+    return -(target * logits.log_softmax(dim=1)).sum(dim=1)
+
+
+def pixel_sum(maps: Tensor) -> Tensor:
+    """For each image and class."""
+    return maps.flatten(2).sum(dim=2)

@@ -1,0 +1,162 @@
+"""The one description of each setting, from which sliders, --set, settings files and the docs are made."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from napari_tta.errors import TTAError, explained
+
+Preset = Literal["default", "paper"]
+DISPLAY = "Display"
+"""The group of settings that change what is shown of a step, and not the step."""
+QUALITY = "ADIC"
+STREAM = "Statistics and batches"
+VIEW_SCALES = (0.5, 1.0, 1.25, 1.5)
+
+
+@dataclass(frozen=True)
+class Description:
+    help: str
+    group: str
+    low: float | None
+    high: float | None
+    paper: Any
+    """The value under the paper preset."""
+    published: bool
+    """Whether the paper gives that value; otherwise it is our choice."""
+    logarithmic: bool
+
+
+def setting(
+    default: Any,
+    limits: tuple[float, float] | None,
+    group: str,
+    help: str,
+    *,
+    paper: Any = None,
+    published: bool = False,
+    logarithmic: bool = False,
+) -> Any:
+    low, high = limits or (None, None)
+    field = Field(default, ge=low, le=high)
+    field.metadata.append(Description(help, group, low, high, default if paper is None else paper, published, logarithmic))
+    return field
+
+
+class Stage(NamedTuple):
+    name: str
+    iterations: int
+    count_setting: str | None = None
+    """The setting that holds the number of iterations."""
+
+
+class Settings(BaseModel):
+    """What all methods share. The defaults are the default preset."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    largest_scale: ClassVar[float] = 1.0
+    """Of any view that the method learns from, which sets its need for memory."""
+
+    threshold: float = setting(
+        0.5, (0.01, 0.99), DISPLAY, "The probability from which a pixel is foreground. Lower gives a fuller mask."
+    )
+    heat_window: int = setting(
+        15, (1, 101), DISPLAY, "The width over which the ADIC heat map is smoothed, in working pixels."
+    )
+    dropout_passes: int = setting(10, (1, 30), QUALITY, "Passes with dropout from which ADIC is made.", published=True)
+    dropout_rate: float = setting(
+        0.5,
+        (0.05, 0.9),
+        QUALITY,
+        "Dropout on the bottleneck. A network's own dropout is used instead, at its own rates times this over 0.5.",
+        published=True,
+    )
+    batch_size: int = setting(10, (1, 32), STREAM, "The most slices or tiles that a 2D network takes at once.")
+    tile: int = setting(
+        0,
+        (0, 4096),
+        STREAM,
+        "The side of the largest square or cube that one pass takes. Larger images are tiled. 0 fits it to memory.",
+    )
+    seed: int = setting(0, (0, 2**31 - 1), STREAM, "Fixes every random draw.")
+
+    @classmethod
+    def descriptions(cls) -> dict[str, Description]:
+        return {
+            name: next(item for item in field.metadata if isinstance(item, Description))
+            for name, field in cls.model_fields.items()
+        }
+
+    @classmethod
+    def of(cls, preset: str = "default", /, **values: Any) -> Self:
+        if preset not in get_args(Preset):
+            raise TTAError(f"There is no preset {preset!r}: choose {' or '.join(get_args(Preset))}.")
+        if unknown := sorted(values.keys() - cls.model_fields.keys()):
+            raise TTAError(f"This method has no setting {unknown[0]!r}: choose from {', '.join(cls.model_fields)}.")
+        base = {name: about.paper for name, about in cls.descriptions().items()} if preset == "paper" else {}
+        with explained("A setting is wrong"):
+            return cls(**base | values)
+
+    def changed(self, **values: Any) -> Self:
+        return self.of(**self.model_dump() | values)
+
+    @property
+    def is_continual(self) -> bool:
+        return False
+
+    def stages(self) -> list[Stage]:
+        return []
+
+    def bearing_on(self, stage: Stage | None) -> dict[str, Any]:
+        """The settings on which a stage's iterations depend; for None, those on which step 0 does."""
+        if stage is None:
+            return self.model_dump(include={"tile", "batch_size"})
+        stages = self.stages()
+        later = {DISPLAY, *(other.name for other in stages[stages.index(stage) + 1 :])}
+        unrelated = {name for name, about in self.descriptions().items() if about.group in later}
+        return self.model_dump(exclude=unrelated | {stage.count_setting or ""})
+
+
+_TEST_STATISTICS_HELP = "The share of batch norm statistics that is measured on this image; the rest is the source's."
+
+
+def statistics_setting(default: float) -> Any:
+    return setting(default, (0, 1), STREAM, _TEST_STATISTICS_HELP, paper=1.0)
+
+
+def batches_setting(default: int, paper: int) -> Any:
+    help = "The most batches adapted on in one iteration. A larger image is sampled, and predicted by one model."
+    return setting(default, (1, 64), STREAM, help, paper=paper)
+
+
+class AdaptingSettings(Settings):
+    """What methods share that use the test image's statistics."""
+
+    test_statistics: float = statistics_setting(1.0)
+    pool_statistics: bool = setting(
+        True, None, STREAM, "Measure statistics over a whole stack, so that dim slices stay empty.", paper=False
+    )
+    max_batches: int = batches_setting(32, paper=32)
+
+
+class LearningSettings(AdaptingSettings):
+    """What methods share that change weights."""
+
+    continual: bool = setting(
+        False,
+        None,
+        STREAM,
+        "A new image continues from the adapted weights, instead of starting from the source.",
+        paper=True,
+        published=True,
+    )
+
+    @property
+    def is_continual(self) -> bool:
+        return self.continual
+
+
+class PTBNSettings(AdaptingSettings):
+    def stages(self) -> list[Stage]:
+        return [Stage("Test statistics", 1)]

@@ -1,0 +1,96 @@
+"""Stage 1's topological meta difference convolutions, each folded into one convolution.
+
+Every difference term is linear in the layer's taps. So within a region the whole layer is the plain convolution
+with the kernel w − Dw, where the matrix D is the sum of the routers times fixed matrices.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from napari_tta.methods.base import Extent
+from napari_tta.methods.topotta.regions import Regions, regions_of
+from napari_tta.models.network import Network, Patch
+
+
+def router_counts(network: Network, regions: int) -> list[int]:
+    """For each convolution of the encoder: one router for each region and neighbour."""
+    layers: list[Any] = [network.layer(name) for name in network.anatomy.encoder_convolutions]
+    return [regions**network.card.dimensions * (math.prod(layer.kernel_size) - 1) for layer in layers]
+
+
+def routed_encoder(network: Network, regions: int, routers: Tensor, extents: tuple[Extent, ...]) -> Patch:
+    """`routers` holds those of all layers, one after another."""
+    by_layer = zip(network.anatomy.encoder_convolutions, routers.split(router_counts(network, regions)), strict=True)
+    return {name: partial(_replacement, own, regions, extents) for name, own in by_layer}
+
+
+def _replacement(
+    routers: Tensor, regions: int, extents: tuple[Extent, ...], conv: Any, forward: Callable, features: Tensor
+) -> Tensor:
+    if len(set(extents)) == 1:
+        return routed_convolution(conv, features, routers, regions, extents[0])
+    tiles = zip(features.chunk(len(extents)), extents, strict=True)
+    return torch.cat([routed_convolution(conv, tile, routers, regions, extent) for tile, extent in tiles])
+
+
+def routed_convolution(conv: Any, features: Tensor, routers: Tensor, regions: int, extent: Extent) -> Tensor:
+    """`routers` are ordered by region and then by direction b, both row by row."""
+    device = features.device
+    if torch.is_autocast_enabled(device.type):
+        features = features.to(torch.get_autocast_dtype(device.type))
+    mode = "constant" if conv.padding_mode == "zeros" else conv.padding_mode
+    padded = functional.pad(features, conv._reversed_padding_repeated_twice, mode=mode)
+    layout = regions_of(padded.shape[2:], conv.kernel_size, conv.stride, conv.dilation, regions, extent, device)
+    pixels = padded.movedim(1, -1).flatten(1, -2)
+    terms = _difference_terms(conv.kernel_size, device, routers.dtype)
+    differences = torch.einsum("rb,bij->rij", routers.view(-1, len(terms)), terms)
+    # D can act on the kernel or on the pixels under it. Deep layers have fewer pixels than kernels.
+    few_pixels = len(features) * math.prod(layout.output_shape) < layout.count * conv.out_channels
+    output = (_fold_into_pixels if few_pixels else _fold_into_kernels)(conv, pixels, differences, layout)
+    return output.unflatten(1, layout.output_shape).movedim(-1, 1)
+
+
+def _fold_into_kernels(conv: Any, pixels: Tensor, differences: Tensor, layout: Regions) -> Tensor:
+    """One convolution, grouped by region."""
+    taps = conv.weight.flatten(2)
+    kernels = taps.mT - torch.einsum("rij,ocj->roic", differences.index_select(0, layout.present), taps)
+    kernels = kernels.to(pixels.dtype, memory_format=torch.contiguous_format).flatten(0, 1)
+    cells = pixels.index_select(1, layout.cell_inputs).view(len(pixels), *layout.halo_shape, -1)
+    output = (functional.conv2d if len(conv.stride) == 2 else functional.conv3d)(
+        cells.movedim(-1, 1),
+        kernels.unflatten(1, conv.kernel_size).movedim(-1, 1),
+        None if conv.bias is None else conv.bias.repeat(layout.count),
+        stride=conv.stride,
+        dilation=conv.dilation,
+        groups=layout.count * conv.groups,
+    )
+    return output.movedim(1, -1).reshape(len(pixels), -1, conv.out_channels).index_select(1, layout.outputs_from_cells)
+
+
+def _fold_into_pixels(conv: Any, pixels: Tensor, differences: Tensor, layout: Regions) -> Tensor:
+    """One matrix product with the layer's own kernel."""
+    under_taps = pixels.index_select(1, layout.tap_inputs).unflatten(1, (-1, differences.shape[1]))
+    folded = under_taps - differences.index_select(0, layout.of_each_output).mT @ under_taps
+    kernel = conv.weight.flatten(2).mT.unflatten(0, (conv.groups, -1))
+    output = torch.einsum("bpjgc,gojc->bpgo", folded.unflatten(3, (conv.groups, -1)), kernel).flatten(2)
+    return output if conv.bias is None else output + conv.bias.to(output.dtype)
+
+
+@cache
+def _difference_terms(kernel_size: tuple[int, ...], device: torch.device, dtype: torch.dtype) -> Tensor:
+    """For each direction b, the matrix that takes the taps w to the kernel of the difference term C_b (Eq. 11, 12)."""
+    # torch's first tap reads x(r − 1), which the paper calls the offset +1.
+    offsets = torch.tensor(list(itertools.product(*([1, 0, -1] if size == 3 else [0] for size in kernel_size))))
+    centre = len(offsets) // 2
+    terms = torch.zeros(len(offsets), len(offsets), len(offsets), dtype=dtype)
+    for tap, direction in enumerate(offsets):
+        beside = ((offsets - direction).abs().sum(dim=1) <= 1) & offsets.any(dim=1)
+        terms[tap, tap], terms[tap, centre] = beside, ~beside
+    return terms[offsets.any(dim=1)].flip(0).to(device)

@@ -1,0 +1,43 @@
+"""TopoTTA's settings."""
+
+from napari_tta.methods.settings import STREAM, VIEW_SCALES, LearningSettings, Stage, batches_setting, setting, statistics_setting
+
+ROUTERS = "Stage 1: routers"
+BREAKS = "Stage 2: pseudo-breaks"
+
+
+class TopoTTASettings(LearningSettings):
+    largest_scale = max(VIEW_SCALES)
+
+    stage1_iterations: int = setting(3, (0, 20), ROUTERS, "Updates of the routers.", published=True)
+    router_rate: float = setting(
+        0.003, (1e-5, 0.1), ROUTERS, "Adam's learning rate for the routers.", paper=0.01, logarithmic=True
+    )
+    regions: int = setting(4, (1, 8), ROUTERS, "Regions along each axis, each with its own routers.", published=True)
+
+    stage2_iterations: int = setting(3, (0, 20), BREAKS, "Updates of all weights.", published=True)
+    learning_rate: float = setting(1e-4, (1e-6, 1e-2), BREAKS, "Adam's learning rate for the weights.", logarithmic=True)
+    key_point_share: float = setting(
+        0.002, (1e-4, 0.05), BREAKS, "Key points for each confident pixel (k).", published=True, logarithmic=True
+    )
+    key_point_confidence: float = setting(
+        0.95, (0.5, 0.999), BREAKS, "The teacher's probability above which a pixel is confident (τ).", published=True
+    )
+    max_key_points: int = setting(128, (1, 512), BREAKS, "The most key points in one image, slice or tile.")
+    window: int = setting(30, (4, 96), BREAKS, "The side of a pseudo-break, in working pixels (s).")
+    donor_foreground: float = setting(0.05, (0, 1), BREAKS, "The largest share of foreground that a donor may hold.")
+    low_frequencies: float = setting(0.3, (0, 1), BREAKS, "The share of each frequency axis that the donor replaces.")
+    break_weight: float = setting(
+        10.0, (1, 50), BREAKS, "The weight in the loss of the foreground of pseudo-breaks.", published=True
+    )
+    teacher_momentum: float = setting(0.999, (0.5, 1), BREAKS, "How much of itself the teacher keeps at each update.")
+
+    test_statistics: float = statistics_setting(0.5)
+    batch_size: int = setting(4, (1, 32), STREAM, LearningSettings.descriptions()["batch_size"].help)
+    max_batches: int = batches_setting(1, paper=1)
+
+    def stages(self) -> list[Stage]:
+        return [
+            Stage(ROUTERS, self.stage1_iterations, "stage1_iterations"),
+            Stage(BREAKS, self.stage2_iterations, "stage2_iterations"),
+        ]
