@@ -65,7 +65,9 @@ def main():
             method, *assignments = run.split(",")
             settings = dict(assignment.split("=") for assignment in assignments)
             scores, seconds = measure(transfer, arguments.split, arguments.limit, method, arguments.seeds, **settings)
-            print(f"{transfer} {run}: {' / '.join(f'{value:.1f}' for value in scores)} ({seconds:.1f} s each)", flush=True)
+            print(
+                f"{transfer} {run}: {' / '.join(f'{value:.1f}' for value in scores)} ({seconds:.1f} s each)", flush=True
+            )
 
 
 if __name__ == "__main__":

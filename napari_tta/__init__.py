@@ -1,5 +1,6 @@
 """Test-time adaptation of segmentation models: TopoTTA and TEGDA."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,10 @@ if TYPE_CHECKING:
     from napari_tta.models.loading import load_model
 
 __all__ = ["Adapter", "TTAError", "load_model"]
+
+# Feature maps are large and short-lived. Without huge pages, a third of a CPU's time on Linux goes to page faults.
+# torch reads this at its first allocation.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 # Imported on first use, because torch takes seconds to load.
 _HOMES = {"Adapter": "napari_tta.engine.adapter", "load_model": "napari_tta.models.loading"}

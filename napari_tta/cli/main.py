@@ -4,13 +4,14 @@ import sys
 
 from typer import Typer, echo
 
+from napari_tta.cli.adapt import adapt
+from napari_tta.cli.demo import demo
 from napari_tta.cli.train import train
 from napari_tta.errors import TTAError, explained
 
 app = Typer(help="Test-time adaptation of segmentation models.", no_args_is_help=True, add_completion=False)
-for command in (train,):
+for command in (demo, adapt, train):
     app.command()(command)
-app.callback()(lambda: None)
 
 
 def main() -> None:

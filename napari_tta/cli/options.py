@@ -15,6 +15,7 @@ Size = Annotated[
 Normalize = Annotated[Normalization | None, Option(help="How intensities are scaled for the network.")]
 Axes = Annotated[str | None, Option(help="A letter of TZYXC for each axis, where the files do not say.")]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
+Precision = Annotated[Literal["auto", "float32", "bfloat16"], Option(help="auto takes bfloat16 where it is native.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results. Inputs are never replaced.")]
 
 

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 def train(
     folders: Annotated[
-        list[Path], Argument(metavar="IMAGES LABELS...", help="A folder of images and one of labels; more pairs may follow.")
+        list[Path],
+        Argument(metavar="IMAGES LABELS...", help="A folder of images and one of labels; more pairs may follow."),
     ],
     out: Annotated[Path, Option(help="The .safetensors file to write.")],
     recipe: Annotated[RecipeName, Option(help="A paper's recipe, or ours with strong augmentation.")] = "strong",

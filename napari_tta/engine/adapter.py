@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from napari_tta.engine.memory import fitting_tile
 from napari_tta.engine.run import Carried, Run
+from napari_tta.engine.settings_file import SettingsFile
 from napari_tta.engine.step import Step
 from napari_tta.engine.workspace import Workspace
 from napari_tta.errors import TTAError, explained
@@ -48,7 +49,8 @@ class Adapter:
         with explained("Cannot prepare the network"):
             self.network = Network(model, self.hardware)
         self._method_type = method_entry(method).load()
-        self._method_type(self.network, self.settings).stages()  # A method that cannot run says so now.
+        self.notes = self._method_type(self.network, self.settings).notes()
+        self._fitting_tile = fitting_tile(self.network, self.settings.largest_scale)
         self._latest: Run | None = None
 
     def adapt(self, image: Image, axes: str | None = None, spacing: Sequence[float] | None = None) -> Run:
@@ -68,27 +70,37 @@ class Adapter:
 
     def start(self, image: Image, axes: str | None = None, spacing: Sequence[float] | None = None) -> Run:
         """A run on a new image, at step 0."""
+        return self._run(self._prepare(image, axes, spacing), self._latest.carried() if self._latest else Carried())
+
+    def redo(self, image: Image | None = None) -> Run:
+        """A run with the present settings, from the state before the latest image: on that, or on one in its place."""
+        if self._latest is None:
+            raise TTAError("There is no image to adapt to again.")
+        workspace = self._latest.workspace if image is None else self._prepare(image, None, None)
+        if (workspace.tile, workspace.batch_size) != (self._tile, self.settings.batch_size):
+            workspace = self._workspace(workspace.scan, workspace.grid, workspace.samples)
+        return self._run(workspace, self._latest.inherited, self._latest)
+
+    def settings_file(self, axes: str | None = None, settings: Settings | None = None) -> SettingsFile:
+        """With the size of tile that memory allowed, so that the file gives the same mask when more or less is free."""
+        values = (settings or self.settings).model_dump()
+        values["tile"] = values["tile"] or self._fitting_tile
+        return SettingsFile(method=self.method, settings=values, card=self.model.overrides, axes=axes)
+
+    @property
+    def _tile(self) -> int:
+        return self.settings.tile or self._fitting_tile
+
+    def _prepare(self, image: Image, axes: str | None, spacing: Sequence[float] | None) -> Workspace:
         with explained("Cannot prepare the image"):
             scan = with_axes(_as_scan(image), axes, self.model.card.channels)
             if spacing is not None:
                 scan = _with_spacing(scan, spacing)
             grid = Grid.of(scan, self.model.card)
-            workspace = self._workspace(scan, grid, grid.to_network(scan, self.model.card))
-        return self._run(workspace, self._latest.carried() if self._latest else Carried())
-
-    def redo(self, settings: Settings) -> Run:
-        """A run on the latest image with other settings, from the state before that image."""
-        if self._latest is None:
-            raise TTAError("There is no image to adapt to again.")
-        before, self.settings = self._latest.settings, settings
-        workspace = self._latest.workspace
-        if settings.bearing_on(None) != before.bearing_on(None):
-            workspace = self._workspace(workspace.scan, workspace.grid, workspace.samples)
-        return self._run(workspace, self._latest.inherited, self._latest)
+            return self._workspace(scan, grid, grid.to_network(scan, self.model.card))
 
     def _workspace(self, scan: Scan, grid: Grid, samples: Any) -> Workspace:
-        tile = self.settings.tile or fitting_tile(self.network, self.settings.largest_scale)
-        return Workspace(self.network, scan, grid, samples, tile, self.settings.batch_size)
+        return Workspace(self.network, scan, grid, samples, self._tile, self.settings.batch_size)
 
     def _run(self, workspace: Workspace, inherited: Carried, earlier: Run | None = None) -> Run:
         self._latest = Run(self._method_type(self.network, self.settings), workspace, inherited, earlier)

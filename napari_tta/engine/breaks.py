@@ -8,6 +8,7 @@ import torch
 from napari_tta.engine.maps import on_image_grid
 from napari_tta.engine.workspace import Snapshot, Workspace
 from napari_tta.metrics.topology import is_bridged
+from napari_tta.models.network import cropped
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,21 @@ def list_breaks(workspace: Workspace, snapshot: Snapshot) -> list[PseudoBreak]:
             continue
         points, corners, donors, teacher, student = (
             tensor.cpu().numpy()
-            for tensor in (breaks.points, breaks.windows, breaks.donors, breaks.teacher_foreground, breaks.student_foreground)
+            for tensor in (
+                breaks.points,
+                breaks.windows,
+                breaks.donors,
+                breaks.teacher_foreground,
+                breaks.student_foreground,
+            )
         )
         for image, index in breaks.valid.nonzero().tolist():
             corner, place = corners[image, index], windows[image]
             box = (image, *map(slice, corner, corner + breaks.shape))
             window, donor = (
-                np.array([workspace.grid.locate(place.sample, place.corner + at) for at in (start, start + breaks.shape)])
+                np.array(
+                    [workspace.grid.locate(place.sample, place.corner + at) for at in (start, start + breaks.shape)]
+                )
                 for start in (corner, donors[image, index])
             )
             bridged = is_bridged(teacher[box], student[box], tuple(points[image, index] - corner))
@@ -55,7 +64,7 @@ def seen_image(workspace: Workspace, snapshot: Snapshot) -> np.ndarray:
         if outcome.breaks:
             for window, hard in zip(windows, as_bytes(outcome.breaks.hard_images).cpu(), strict=True):
                 target = window.of(canvas)
-                target.copy_(hard[tuple(map(slice, target.shape))])
+                target.copy_(cropped(hard, target.shape))
     colours = [
         on_image_grid(grid, colour, lambda chunk: grid.to_sample_shape(chunk.float())[:, 0].numpy(), np.uint8)
         for colour in canvas.split(1, dim=1)

@@ -9,6 +9,7 @@ from napari_tta.errors import explained
 from napari_tta.io.files import write_image, write_mask
 from napari_tta.methods.base import unchanged
 from napari_tta.models.checkpoint import write_checkpoint
+from napari_tta.models.statistics import blend
 
 ROUTERS_LEFT_OUT = "It leaves out the routers, which belong to one image."
 
@@ -34,7 +35,8 @@ def save_checkpoint(step: Step, path: Path) -> str:
         with explained("Cannot measure the image's statistics"):
             moments = workspace.pooled_moments(snapshot.norms.test_share, weights)
         for name in network.anatomy.batch_norms:
-            tensors[f"{name}.running_mean"], tensors[f"{name}.running_var"] = moments[name]
+            statistics = blend(network.layer(name), moments[name], snapshot.norms.test_share)
+            tensors[f"{name}.running_mean"], tensors[f"{name}.running_var"] = statistics
     note = f"Adapted at test time up to step {step.index}."
     if snapshot.last.rewiring is not unchanged:
         note += f" {ROUTERS_LEFT_OUT}"

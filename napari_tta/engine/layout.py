@@ -30,11 +30,13 @@ class Window:
 
     def of(self, samples: Tensor) -> Tensor:
         """A view, (channels, *shape), which is shorter where the window overhangs."""
-        return samples[(self.sample, slice(None), *self.box)]
+        return samples[self.sample][(slice(None), *self.box)]
 
     def cut(self, samples: Tensor) -> Tensor:
         view = self.of(samples)
-        missing = [amount for side, length in zip(self.shape, view.shape[1:], strict=True) for amount in (side - length, 0)]
+        missing = [
+            amount for side, length in zip(self.shape, view.shape[1:], strict=True) for amount in (side - length, 0)
+        ]
         return functional.pad(view, missing[::-1], mode="replicate") if any(missing) else view
 
     def extent(self, lengths: tuple[int, ...]) -> Extent:
@@ -74,7 +76,9 @@ class Layout:
         """One batch's worth of pixels that stands for the whole: small tiles from the dimmest to the busiest."""
         if len(self.batches) == 1:
             return self.batches[0]
-        tiling = Tiling(tuple(self._samples.shape[2:]), _REFERENCE_SIDE[len(self._stride)] ** len(self._stride), self._stride)
+        tiling = Tiling(
+            tuple(self._samples.shape[2:]), _REFERENCE_SIDE[len(self._stride)] ** len(self._stride), self._stride
+        )
         contrast = self._contrasts(tiling)
         ranked = sorted(contrast, key=contrast.__getitem__)
         count = math.ceil(len(self.batches[0]) * math.prod(self.tiling.shape) / math.prod(tiling.shape))

@@ -15,7 +15,9 @@ _CHUNK_PIXELS = 2**22
 _NEAR_STRUCTURE = 1e-3
 
 
-def on_image_grid(grid: Grid, maps: Tensor, convert: Callable[[Tensor], np.ndarray], dtype: np.dtype | type) -> np.ndarray:
+def on_image_grid(
+    grid: Grid, maps: Tensor, convert: Callable[[Tensor], np.ndarray], dtype: np.dtype | type
+) -> np.ndarray:
     """Convert a few samples at a time, so that a large stack needs little memory beside the result."""
     result = np.empty((len(maps), *grid.sample_shape), dtype)
     count = max(1, _CHUNK_PIXELS // math.prod(grid.sample_shape))

@@ -1,5 +1,6 @@
 """The adaptation of one image, one iteration at a time."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from napari_tta.engine.workspace import Norms, Snapshot, Workspace
 from napari_tta.errors import TTAError, explained
 from napari_tta.methods.base import Method, Outcome
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.settings import AdaptingSettings, Stage
+from napari_tta.methods.settings import AdaptingSettings, Settings, Stage
 
 SOURCE_STAGE = "Source model"
 
@@ -44,7 +45,6 @@ class Run:
         """Whatever an earlier run on this image has computed that these settings would repeat is taken over."""
         self.method, self.workspace, self.settings, self.inherited = method, workspace, method.settings, inherited
         self.starts_from = inherited if self.settings.is_continual else Carried()
-        self.notes = method.notes()
         self.plan = [
             Iteration(stage, number, self.settings.bearing_on(stage))
             for stage in method.stages()
@@ -79,6 +79,12 @@ class Run:
     @property
     def is_finished(self) -> bool:
         return len(self.steps) > len(self.plan)
+
+    def settings_until(self, index: int) -> Settings:
+        """The settings of a run that ends with that step."""
+        done = Counter(iteration.stage.name for iteration in self.plan[:index])
+        counted = [stage for stage in self.method.stages() if stage.count_setting]
+        return self.settings.changed(**{str(stage.count_setting): done[stage.name] for stage in counted})
 
     def carried(self) -> Carried:
         if len(self.steps) == 1 or not self.workspace.layout.batches:

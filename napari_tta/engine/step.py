@@ -114,7 +114,9 @@ class Step:
     @property
     @_on_demand
     def pseudo_breaks(self) -> list[PseudoBreak]:
-        return self.workspace.cached((self.snapshot.serial, "breaks"), lambda: list_breaks(self.workspace, self.snapshot))
+        return self.workspace.cached(
+            (self.snapshot.serial, "breaks"), lambda: list_breaks(self.workspace, self.snapshot)
+        )
 
     @property
     @_on_demand

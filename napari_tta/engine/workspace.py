@@ -20,7 +20,7 @@ from napari_tta.methods.base import Batch, Outcome, Rewiring, unchanged
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.settings import Settings
 from napari_tta.models.grid import Grid
-from napari_tta.models.network import Network, Patch
+from napari_tta.models.network import Network, Patch, cropped
 from napari_tta.models.recording import Recording
 from napari_tta.models.statistics import Moments, fixed_statistics, live_statistics, measure_statistics
 
@@ -95,7 +95,9 @@ class Workspace:
         key = (test_share, weights, rewiring)
         if key not in self._moments:
             batch = self.batch(self.layout.reference, Norms(test_share, pooled=True))
-            self._moments[key] = measure_statistics(self.network, batch.images, weights, test_share, rewiring(batch.extents))
+            self._moments[key] = measure_statistics(
+                self.network, batch.images, weights, test_share, rewiring(batch.extents)
+            )
         return self._moments[key]
 
     def foreground(self, snapshot: Snapshot) -> Tensor:
@@ -104,7 +106,8 @@ class Workspace:
 
     def agreement(self, snapshot: Snapshot, settings: Settings) -> AgreementMaps:
         def compute() -> AgreementMaps:
-            maps, quality = self._canvas(4), {}
+            maps = self._canvas(4)
+            quality: dict[Window, float] = {}
             for windows, scores, local in self._agreements(snapshot, settings, self.layout.batches):
                 self._paste(maps, windows, local)
                 quality.update(zip(windows, scores.tolist(), strict=True))
@@ -126,7 +129,7 @@ class Workspace:
 
     def _statistics(self, norms: Norms, weights: Tensor, rewiring: Rewiring = unchanged) -> Patch:
         if norms.pooled:
-            return fixed_statistics(self.pooled_moments(norms.test_share, weights, rewiring))
+            return fixed_statistics(self.pooled_moments(norms.test_share, weights, rewiring), norms.test_share)
         return live_statistics(self.network, norms.test_share)
 
     def _model_on(self, snapshot: Snapshot, windows: tuple[Window, ...]) -> tuple[Tensor, Tensor, tuple[Patch, ...]]:
@@ -168,7 +171,7 @@ class Workspace:
         for window, values in zip(windows, maps.cpu(), strict=True):
             target = window.of(canvas)
             weights = torch.from_numpy(self.layout.tiling.weights(window.corner))
-            target.addcmul_(values[tuple(map(slice, target.shape))], weights)
+            target.addcmul_(cropped(values, target.shape), weights)
 
 
 def _dropout_key(settings: Settings) -> Hashable:

@@ -19,9 +19,7 @@ def with_axes(scan: Scan, axes: str | None, channels: int) -> Scan:
             f"The axes {named!r} do not fit an image of shape {shape}: "
             f"name each axis with a different letter of {_LETTERS}, Y and X among them."
         )
-    if scan.header is not None and any(
-        old in "XYZ" and old != new for old, new in zip(scan.axes, named, strict=True)
-    ):
+    if scan.header is not None and any(old in "XYZ" and old != new for old, new in zip(scan.axes, named, strict=True)):
         raise TTAError(f"This NIfTI image has the axes {scan.axes}, and only one beyond X, Y and Z can be renamed.")
     renamed = dict(zip(scan.axes, named, strict=True))
     colours_last = named.endswith("C") and shape[-1] in _COLOUR_COUNTS

@@ -1,7 +1,7 @@
 """Pair images with their labels by name, as public data sets name them."""
 
 import re
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 
 from napari_tta.errors import TTAError
@@ -15,7 +15,7 @@ def pair_files(images: Path, labels: Path) -> list[tuple[Path, Path]]:
     endings = set()
     for image in image_files(images):
         words = _words(image)
-        shared = {label: len(commonprefix([words, other])) for label, other in label_words.items()}
+        shared = {label: sum(takewhile(bool, map(str.__eq__, words, other))) for label, other in label_words.items()}
         most = max(shared.values())
         matches = [label for label, other in label_words.items() if other == words] or [
             label for label, count in shared.items() if count == most > 0

@@ -76,7 +76,13 @@ def _dropout(network: Network, rate: float, draws: Draws) -> Patch:
 
 
 def _drop(
-    rate: float, draws: Draws, uses: list[None], layer: nn.Module, forward: Callable[..., Tensor], *args: Any, **kwargs: Any
+    rate: float,
+    draws: Draws,
+    uses: list[None],
+    layer: nn.Module,
+    forward: Callable[..., Tensor],
+    *args: Any,
+    **kwargs: Any,
 ) -> Tensor:
     features = forward(*args, **kwargs)
     by_channel = isinstance(layer, nn.Dropout2d | nn.Dropout3d)

@@ -74,7 +74,7 @@ class Method(Generic[S]):
         return self.settings.stages()
 
     def notes(self) -> list[str]:
-        """What the user should know of how the method runs on this network."""
+        """What the user should know of how the method runs on this network. Raises if it cannot run at all."""
         return []
 
     def begin(self, carried: Any) -> Any:

@@ -27,6 +27,14 @@ class Description:
     """Whether the paper gives that value; otherwise it is our choice."""
     logarithmic: bool
 
+    @property
+    def paper_text(self) -> str:
+        return as_text(self.paper)
+
+
+def as_text(value: Any) -> str:
+    return ("off", "on")[value] if isinstance(value, bool) else f"{value:g}"
+
 
 def setting(
     default: Any,
@@ -40,7 +48,9 @@ def setting(
 ) -> Any:
     low, high = limits or (None, None)
     field = Field(default, ge=low, le=high)
-    field.metadata.append(Description(help, group, low, high, default if paper is None else paper, published, logarithmic))
+    field.metadata.append(
+        Description(help, group, low, high, default if paper is None else paper, published, logarithmic)
+    )
     return field
 
 
@@ -108,10 +118,8 @@ class Settings(BaseModel):
     def stages(self) -> list[Stage]:
         return []
 
-    def bearing_on(self, stage: Stage | None) -> dict[str, Any]:
-        """The settings on which a stage's iterations depend; for None, those on which step 0 does."""
-        if stage is None:
-            return self.model_dump(include={"tile", "batch_size"})
+    def bearing_on(self, stage: Stage) -> dict[str, Any]:
+        """The settings on which a stage's iterations depend."""
         stages = self.stages()
         later = {DISPLAY, *(other.name for other in stages[stages.index(stage) + 1 :])}
         unrelated = {name for name, about in self.descriptions().items() if about.group in later}

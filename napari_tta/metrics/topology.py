@@ -9,7 +9,7 @@ _BRIDGED_SHARE = 0.9
 
 
 def count_components(mask: np.ndarray) -> int:
-    return int(label(mask, return_num=True)[1])
+    return int(ndimage.label(mask, np.ones([3] * mask.ndim))[1])
 
 
 def betti_error(predicted: np.ndarray, truth: np.ndarray) -> int:

@@ -36,7 +36,9 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], ModelCard | None]:
 def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], card: ModelCard) -> None:
     if path.suffix != ".safetensors":
         raise TTAError(f"A checkpoint's name must end in .safetensors, unlike {path.name}.")
-    copies = {key: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for key, tensor in tensors.items()}
+    copies = {
+        key: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for key, tensor in tensors.items()
+    }
     with atomically(path) as partial:
         partial.write_bytes(save(copies, metadata={_CARD_KEY: card.model_dump_json()}))
 

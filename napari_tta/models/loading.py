@@ -54,6 +54,7 @@ def _from_module(source: nn.Module) -> Model:
 
 def _from_file(path: Path) -> Model:
     tensors, card = read_checkpoint(path)
+    has_card = card is not None
     if card is None or card.architecture is None:
         recognised = _recognise(tensors, path)
         card = card.changed(**recognised.model_dump(include={"architecture", "arguments"})) if card else recognised
@@ -61,7 +62,7 @@ def _from_file(path: Path) -> Model:
         module = architecture(str(card.architecture)).build(card).eval()
     _check_fit(module.state_dict(), tensors, f"{path.name} does not fit a {card.architecture}")
     module.load_state_dict(tensors)
-    return Model(module, card, examine(module, card.dimensions, card.channels), path)
+    return Model(module, card, examine(module, card.dimensions, card.channels), path, has_card)
 
 
 def _recognise(tensors: dict[str, Tensor], path: Path) -> ModelCard:

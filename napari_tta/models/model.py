@@ -1,6 +1,6 @@
 """A network with its card."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,11 +18,14 @@ class Model:
     card: ModelCard
     anatomy: Anatomy
     path: Path | None = None
+    has_card: bool = False
+    """Whether the card came with the checkpoint, or is only what its layout suggests."""
+    overrides: dict[str, Any] = field(default_factory=dict)
+    """What the user has changed of the checkpoint's own card."""
 
     def with_card(self, **changes: Any) -> Self:
         """The same network with another card. None leaves a field as it is, and the size "native" removes the size."""
         given = {key: value for key, value in changes.items() if value is not None}
-        if given.get("size") == "native":
-            given["size"] = None
+        fields = given | ({"size": None} if given.get("size") == "native" else {})
         with explained("The model's options are wrong"):
-            return replace(self, card=self.card.changed(**given))
+            return replace(self, card=self.card.changed(**fields), overrides=self.overrides | given)

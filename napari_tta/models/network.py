@@ -60,7 +60,7 @@ class Network:
         padded = pad_to_stride(images, self.anatomy.stride).contiguous(memory_format=self._layout)
         with self._lock, self._patched(patches), self.hardware.autocast():
             output = main_output(functional_call(self._module, self.named(weights), (padded,)))
-        output = output[(..., *map(slice, images.shape[2:]))].to(images.dtype, memory_format=torch.contiguous_format)
+        output = cropped(output, images.shape[2:]).to(images.dtype, memory_format=torch.contiguous_format)
         if self.card.output_kind == "probabilities":
             is_binary = output.shape[1] == 1
             output = output.logit(_SMALLEST_PROBABILITY) if is_binary else output.clamp_min(_SMALLEST_PROBABILITY).log()
@@ -92,6 +92,13 @@ def pad_to_stride(images: Tensor, stride: tuple[int, ...]) -> Tensor:
     if not any(missing):
         return images
     return functional.pad(images, [amount for far in reversed(missing) for amount in (0, far)], mode="replicate")
+
+
+def cropped(maps: Tensor, shape: Sequence[int]) -> Tensor:
+    """The start of each of the last axes."""
+    for axis, length in enumerate(shape, start=-len(shape)):
+        maps = maps if maps.shape[axis] == length else maps.narrow(axis, 0, length)
+    return maps
 
 
 def as_class_logits(output: Tensor) -> Tensor:

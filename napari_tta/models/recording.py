@@ -34,7 +34,9 @@ class Recording:
         maps = self._maps | {self._bottleneck.name: bottleneck.to(self.bottleneck.dtype)}
         return {call.name: partial(_replay, call, maps[call.name]) for call in self._encoder}
 
-    def _record(self, call: Call, layer: nn.Module, forward: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+    def _record(
+        self, call: Call, layer: nn.Module, forward: Callable[..., Tensor], *args: Any, **kwargs: Any
+    ) -> Tensor:
         output = forward(*args, **kwargs)
         self._maps[call.name] = _replay(call, output.detach())
         return output

@@ -13,8 +13,9 @@ from torch.nn import functional
 
 from napari_tta.models.network import Network, Patch
 
-Moments = dict[str, tuple[Tensor, Tensor]]
-"""By layer, the mean and the variance of each channel."""
+MeanAndVariance = tuple[Tensor, Tensor]
+Moments = dict[str, MeanAndVariance]
+"""By layer, those of each channel of the test images."""
 Forward = Callable[[Tensor], Tensor]
 
 
@@ -22,8 +23,9 @@ def live_statistics(network: Network, share: float) -> Patch:
     """Each pass measures its own batch."""
 
     def normalize(layer: nn.Module, forward: Forward, features: Tensor) -> Tensor:
-        moments = (None, None) if share == 1 else _moments(layer, features, share)
-        return _with_buffers(moments, layer, forward, features)
+        if share == 1:  # A batch norm without stored statistics measures by itself.
+            return _run_with(layer, forward, features, {"running_mean": None, "running_var": None}, {})
+        return _normalize(_measure(layer, features), share, layer, forward, features)
 
     return dict.fromkeys(network.anatomy.batch_norms if share else (), normalize)
 
@@ -34,8 +36,8 @@ def measure_statistics(network: Network, images: Tensor, weights: Tensor, share:
     moments: Moments = {}
 
     def normalize(name: str, layer: nn.Module, forward: Forward, features: Tensor) -> Tensor:
-        moments[name] = _moments(layer, features, share)
-        return _normalize(moments[name], layer, forward, features)
+        moments[name] = _measure(layer, features)
+        return _normalize(moments[name], share, layer, forward, features)
 
     names = (network.anatomy.batch_norms if share else ()) + network.anatomy.sample_norms
     if names:
@@ -43,18 +45,20 @@ def measure_statistics(network: Network, images: Tensor, weights: Tensor, share:
     return moments
 
 
-def fixed_statistics(moments: Moments) -> Patch:
-    return {name: partial(_normalize, pair) for name, pair in moments.items()}
+def fixed_statistics(moments: Moments, share: float) -> Patch:
+    return {name: partial(_normalize, measured, share) for name, measured in moments.items()}
 
 
-def _moments(layer: Any, features: Tensor, share: float) -> tuple[Tensor, Tensor]:
-    if getattr(layer, "running_mean", None) is None:
-        kind = torch.promote_types(features.dtype, torch.float32)
-        (mean, variance), share = features.new_zeros(2, features.shape[1], dtype=kind), 1.0
-    else:
-        mean, variance = layer.running_mean.clone(), layer.running_var.clone()
+def blend(layer: Any, measured: MeanAndVariance, share: float) -> MeanAndVariance:
+    return layer.running_mean.lerp(measured[0], share), layer.running_var.lerp(measured[1], share)
+
+
+def _measure(layer: nn.Module, features: Tensor) -> MeanAndVariance:
+    channels = features.shape[1]
+    mean, variance = features.new_zeros(2, channels, dtype=torch.promote_types(features.dtype, torch.float32))
     # On channels-last maps this is ten times as fast as torch.var_mean, though its output is thrown away.
-    functional.batch_norm(features.detach(), mean, variance, training=True, momentum=share)
+    functional.batch_norm(features.detach(), mean, variance, training=True, momentum=1)
+    variance = variance * (1 - channels / features.numel())  # Running variances are unbiased.
     if isinstance(layer, nn.GroupNorm):
         means, variances = mean.view(layer.num_groups, -1), variance.view(layer.num_groups, -1)
         pooled = means.mean(dim=1), variances.mean(dim=1) + means.var(dim=1, correction=0)
@@ -62,17 +66,52 @@ def _moments(layer: Any, features: Tensor, share: float) -> tuple[Tensor, Tensor
     return mean, variance
 
 
-def _normalize(moments: tuple[Tensor, Tensor], layer: Any, forward: Forward, features: Tensor) -> Tensor:
-    if getattr(layer, "running_mean", None) is None:
-        return functional.batch_norm(features, *moments, layer.weight, layer.bias, eps=layer.eps)
-    return _with_buffers(moments, layer, forward, features)
+def _normalize(measured: MeanAndVariance, share: float, layer: Any, forward: Forward, features: Tensor) -> Tensor:
+    stores = getattr(layer, "running_mean", None) is not None
+    mean, variance = blend(layer, measured, share) if stores else measured
+    weight = torch.ones_like(mean) if layer.weight is None else layer.weight
+    bias = torch.zeros_like(mean) if layer.bias is None else layer.bias
+    if features.requires_grad:
+        features, weight, bias = _ThroughMoments.apply(
+            features, weight, bias, measured[0], variance + layer.eps, share if stores else 1.0
+        )
+    if not stores:
+        return functional.batch_norm(features, mean, variance, weight, bias, eps=layer.eps)
+    buffers = {"running_mean": mean, "running_var": variance}
+    return _run_with(layer, forward, features, buffers, {"weight": weight, "bias": bias})
 
 
-def _with_buffers(moments: tuple[Tensor | None, ...], layer: Any, forward: Forward, features: Tensor) -> Tensor:
-    """The layer's own forward does the work, since a subclass may add an activation. Without buffers it measures."""
-    stored = layer.running_mean, layer.running_var
-    layer.running_mean, layer.running_var = moments
+def _run_with(layer: nn.Module, forward: Forward, features: Tensor, buffers: dict, parameters: dict) -> Tensor:
+    """The layer's own forward does the work, since a subclass may add an activation."""
+    own_buffers, own_parameters = dict(layer._buffers), dict(layer._parameters)
+    layer._buffers.update(buffers)
+    layer._parameters.update(parameters)
     try:
         return forward(features)
     finally:
-        layer.running_mean, layer.running_var = stored
+        layer._buffers.update(own_buffers)
+        layer._parameters.update(own_parameters)
+
+
+class _ThroughMoments(torch.autograd.Function):
+    """Passes a norm's inputs on as they are, and adds the gradient that flows through the measured moments.
+
+    Without it, learning spends its steps on shifts that the next measurement takes out again. The two sums that it
+    needs are the gradients of the norm's weight and bias, which torch's fused kernel has already made.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, share: float
+    ) -> Any:
+        ctx.save_for_backward(features, weight, mean, variance)
+        ctx.share = share
+        return features.view_as(features), weight.view_as(weight), bias.view_as(bias)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Any:
+        features, weight, mean, variance = ctx.saved_tensors
+        direct, of_weight, of_bias = gradients
+        scale = -ctx.share * weight * variance.rsqrt() * features.shape[1] / features.numel()
+        indirect = functional.batch_norm(features, mean, variance, scale * of_weight, scale * of_bias, eps=1e-30)
+        return indirect.add_(direct), of_weight, of_bias, None, None, None

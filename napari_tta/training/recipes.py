@@ -30,6 +30,13 @@ RECIPES: dict[RecipeName, Recipe] = {
     # TEGDA's section 3, which gives no batch size or augmentation for training: those are ours.
     "tegda": Recipe({2: "tegda_unet2d", 3: "tegda_unet3d"}, "minmax", 200, 1e-3, {2: 10, 3: 2}, cross_entropy_weight=0),
     "strong": Recipe(
-        _BASIC_UNETS, "percentile", 200, 2e-3, {2: 4, 3: 2}, cross_entropy_weight=1, strong_augmentation=True, anneal=True
+        _BASIC_UNETS,
+        "percentile",
+        200,
+        2e-3,
+        {2: 4, 3: 2},
+        cross_entropy_weight=1,
+        strong_augmentation=True,
+        anneal=True,
     ),
 }

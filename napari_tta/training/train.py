@@ -1,10 +1,10 @@
 """From folders of images and labels to a checkpoint with its card."""
 
+import random
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from napari_tta.errors import TTAError, explained
@@ -49,7 +49,8 @@ def train(
         torch.manual_seed(seed)
         module = architecture(card_fields["architecture"]).build(card).eval()
         model = Model(module, card, examine(module, card.dimensions, card.channels))
-        samples = [examples_of(*cases[index], card) for index in np.random.default_rng(seed).permutation(len(cases))]
+        samples = [examples_of(image, labels, card) for image, labels in cases]
+        random.Random(seed).shuffle(samples)
         held_out = int(validation_share * len(samples))
         training = [example for case in samples[held_out:] for example in case]
         best = None

@@ -36,7 +36,9 @@ class TEGDA(Method[TEGDASettings]):
 
         with torch.no_grad():
             plain = probabilities.detach()
-            quality = dropout_agreement(network, images, weights, (statistics,), plain, recording, settings, draws).quality
+            quality = dropout_agreement(
+                network, images, weights, (statistics,), plain, recording, settings, draws
+            ).quality
             fused = state.bank.fused(recording.bottleneck, quality)
             refined = taught = plain
             if fused is not None:
@@ -45,7 +47,9 @@ class TEGDA(Method[TEGDASettings]):
                 taught = network.logits(images, state.teacher, batch.statistics(state.teacher)).softmax(dim=1)
             bank = state.bank.offered(recording.bottleneck, quality, settings.bank_size, settings.bank_percentile)
 
-        teacher_loss, refined_loss = (_dice_and_ce(target, probabilities, log_probabilities) for target in (taught, refined))
+        teacher_loss, refined_loss = (
+            _dice_and_ce(target, probabilities, log_probabilities) for target in (taught, refined)
+        )
         loss = (teacher_loss + quality * refined_loss).mean()
         student = state.student.stepped(loss, tracked, settings.learning_rate)
         teacher = state.teacher.lerp(student.values, quality.mean())

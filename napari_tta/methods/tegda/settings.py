@@ -12,7 +12,11 @@ class TEGDASettings(LearningSettings):
     )
     bank_size: int = setting(10, (1, 50), UPDATES, "Features that the bank keeps (L).", published=True)
     bank_percentile: float = setting(
-        90.0, (0, 100), UPDATES, "The percentile of earlier scores that admits a feature to the bank (τ).", published=True
+        90.0,
+        (0, 100),
+        UPDATES,
+        "The percentile of earlier scores that admits a feature to the bank (τ).",
+        published=True,
     )
 
     test_statistics: float = statistics_setting(1.0)

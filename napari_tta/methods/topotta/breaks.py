@@ -27,7 +27,9 @@ def make_breaks(
     donors, clean = _donors(foreground, windows, window, grid, settings.donor_foreground)
     valid = drawn & clean
 
-    own_pixels, donor_pixels = ((corners * grid.strides).sum(-1, keepdim=True) + grid.offsets for corners in (windows, donors))
+    own_pixels, donor_pixels = (
+        (corners * grid.strides).sum(-1, keepdim=True) + grid.offsets for corners in (windows, donors)
+    )
     originals, donated = _cut(images, own_pixels, window), _cut(images, donor_pixels, window)
     swapped_in = _low_frequencies(donated - originals, window, settings.low_frequencies)
     faded = originals + _cut(foreground[:, None], own_pixels, window) * swapped_in

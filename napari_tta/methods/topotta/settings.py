@@ -1,6 +1,14 @@
 """TopoTTA's settings."""
 
-from napari_tta.methods.settings import STREAM, VIEW_SCALES, LearningSettings, Stage, batches_setting, setting, statistics_setting
+from napari_tta.methods.settings import (
+    STREAM,
+    VIEW_SCALES,
+    LearningSettings,
+    Stage,
+    batches_setting,
+    setting,
+    statistics_setting,
+)
 
 ROUTERS = "Stage 1: routers"
 BREAKS = "Stage 2: pseudo-breaks"
@@ -16,7 +24,9 @@ class TopoTTASettings(LearningSettings):
     regions: int = setting(4, (1, 8), ROUTERS, "Regions along each axis, each with its own routers.", published=True)
 
     stage2_iterations: int = setting(3, (0, 20), BREAKS, "Updates of all weights.", published=True)
-    learning_rate: float = setting(1e-4, (1e-6, 1e-2), BREAKS, "Adam's learning rate for the weights.", logarithmic=True)
+    learning_rate: float = setting(
+        1e-4, (1e-6, 1e-2), BREAKS, "Adam's learning rate for the weights.", logarithmic=True
+    )
     key_point_share: float = setting(
         0.002, (1e-4, 0.05), BREAKS, "Key points for each confident pixel (k).", published=True, logarithmic=True
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from napari_tta.errors import TTAError
 from napari_tta.models.architectures import Shapes
@@ -51,11 +52,17 @@ class _Block(nn.Module):
 class _Up(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.up = nn.Sequential(nn.Upsample(scale_factor=2, mode="bilinear"), nn.Conv2d(2 * width, width, 1))
+        self.up = nn.ModuleDict({"1": nn.Conv2d(2 * width, width, 1)})
         self.conv_block = _Block(2 * width, width, dropout)
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:
-        return self.conv_block(torch.cat([self.up(features), skip], dim=1))
+        # The authors upsample first. The two commute, and this order is less work. As a function, the
+        # convolution is not taken for a part of the bottleneck.
+        conv: Any = self.up["1"]
+        upsampled = functional.interpolate(
+            functional.conv2d(features, conv.weight, conv.bias), scale_factor=2, mode="bilinear"
+        )
+        return self.conv_block(torch.cat([upsampled, skip], dim=1))
 
 
 class _Encoder(nn.Module):

@@ -1,0 +1,1 @@
+napari_tta/napari.yaml

@@ -1,0 +1,14 @@
+"""The demo in a viewer."""
+
+from napari import Viewer
+from skimage.data import retina
+
+from napari_tta.gui.dock import AdaptDock
+
+
+def open_demo(viewer: Viewer, model: str) -> AdaptDock:
+    viewer.add_image(retina(), name="retina")
+    dock: AdaptDock = viewer.window.add_plugin_dock_widget("napari-tta", "Adapt")[1]
+    dock.inputs.model.value = model
+    dock.run()
+    return dock

@@ -1,0 +1,75 @@
+"""What the overlays show of one step. Made on the worker's thread."""
+
+import itertools
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from napari_tta.engine.breaks import PseudoBreak
+    from napari_tta.engine.step import Step
+
+
+class Overlay(StrEnum):
+    """From the bottom layer to the top."""
+
+    HARD_IMAGE = "hard image"
+    PROBABILITY = "probability"
+    MASK = "mask"
+    HEAT_MAP = "ADIC heat map"
+    CHANGE = "change"
+    BREAKS = "pseudo-breaks"
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    step: "Step"
+    arrays: dict[Overlay, np.ndarray]
+    """The pseudo-breaks are lines, (start, direction), each with one of `line_kinds`."""
+    line_kinds: list[str]
+    breaks: "list[PseudoBreak]"
+    is_empty: bool
+    quality: float | None
+
+
+def render(step: "Step", overlays: frozenset[Overlay], *, scored: bool) -> Frame:
+    """ADIC and its heat map cost many passes, so they are left out unless `scored`."""
+    breaks = step.pseudo_breaks
+    lines, kinds = _outlines(breaks, len(step.workspace.grid.sizes))
+    makers = {
+        Overlay.MASK: lambda: step.mask,
+        Overlay.PROBABILITY: lambda: step.foreground,
+        Overlay.CHANGE: lambda: step.change,
+        Overlay.HARD_IMAGE: lambda: step.hard_image,
+        Overlay.BREAKS: lambda: lines,
+        Overlay.HEAT_MAP: lambda: step.heat_map if scored else np.broadcast_to(np.float32("nan"), step.mask.shape),
+    }
+    arrays = {overlay: makers[overlay]() for overlay in Overlay if overlay in overlays | {Overlay.MASK}}
+    return Frame(step, arrays, kinds, breaks, step.is_empty, step.quality if scored else None)
+
+
+def _outlines(breaks: "list[PseudoBreak]", dimensions: int) -> tuple[np.ndarray, list[str]]:
+    """Each donor, a link from it, and then each window, so that the windows are drawn on top."""
+    groups = [("donor", _box(found.donor)) for found in breaks]
+    groups += [
+        ("donor", [(found.donor.mean(axis=0), (found.window - found.donor).mean(axis=0) / 2)]) for found in breaks
+    ]
+    groups += [("bridged" if found.bridged else "broken", _box(found.window)) for found in breaks]
+    lines = np.array([line for _, group in groups for line in group]).reshape(-1, 2, dimensions)
+    return lines, [kind for kind, group in groups for _ in group]
+
+
+def _box(corners: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The edges of a rectangle; of a cuboid, those of its section with every slice."""
+    *depth, rows, columns = np.flatnonzero(corners[1] > corners[0])
+    starts = [corners[0]]
+    for axis in depth:
+        levels = np.arange(np.ceil(corners[0, axis]), corners[1, axis])
+        starts = [np.where(np.arange(corners.shape[1]) == axis, level, corners[0]) for level in levels]
+    sides = np.diag(corners[1] - corners[0])[[rows, columns]]
+    return [
+        (start + far * sides[1 - along], sides[along])
+        for start, along, far in itertools.product(starts, (0, 1), (0, 1))
+    ]

@@ -1,0 +1,81 @@
+"""A layer's data and place, taken on the GUI thread for work on another."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from napari.layers import Layer
+from napari.utils.transforms import Affine
+
+from napari_tta.gui.origin import ORIGIN_KEY, Origin
+from napari_tta.io.axes import guess_axes, with_axes
+from napari_tta.io.scan import UNKNOWN_AXIS, Scan
+from napari_tta.io.units import convert_length, length_unit
+
+PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units")
+
+
+def placement_of(layer: Layer) -> dict[str, Any]:
+    return {key: getattr(layer, key) for key in PLACEMENT} | {"affine": layer.affine.affine_matrix}
+
+
+@dataclass(frozen=True, eq=False)
+class LayerImage:
+    data: Any
+    rgb: bool
+    origin: Origin
+    to_world: np.ndarray
+    units: tuple[str | None, ...]
+
+    @classmethod
+    def from_layer(cls, layer: Layer) -> Self:
+        attributes = placement_of(layer) | {
+            key: getattr(layer, key) for key in ("metadata", "multiscale", "axis_labels")
+        }
+        image = cls.from_attributes(layer.data, attributes | {"rgb": getattr(layer, "rgb", False)})
+        opened = Path(layer.source.path).absolute() if layer.source.path else None
+        return replace(image, origin=replace(image.origin, path=image.origin.path or opened))
+
+    @classmethod
+    def from_attributes(cls, data: Any, attributes: dict[str, Any]) -> Self:
+        # As an array, a pyramid would be its coarsest level.
+        data, rgb = data[0] if attributes["multiscale"] else data, attributes.get("rgb", False)
+        own = Affine(**{key: attributes[key] for key in ("scale", "translate", "rotate", "shear")})
+        to_world = np.asarray(attributes["affine"]) @ own.affine_matrix
+        units = tuple(length_unit(unit) for unit in attributes["units"])
+        return cls(data, rgb, _origin(data.shape, attributes, rgb), to_world, units)
+
+    def guessed_axes(self, channels: int) -> str:
+        return guess_axes(self.data.shape, self.origin.axes, channels)
+
+    def scan(self, axes: str | None, channels: int) -> Scan:
+        bare = Scan(
+            np.asarray(self.data), self.origin.axes, header=self.origin.header, path=self.origin.path, rgb=self.rgb
+        )
+        scan = with_axes(bare, axes, channels)
+        units = {axis: unit for axis, unit in zip(scan.axes, self.units, strict=False) if axis in "ZYX"}
+        unit = units.get("X")
+
+        def by_axis(values: np.ndarray) -> dict[str, float]:
+            return {
+                axis: convert_length(float(value), units.get(axis) or unit, unit) if unit else float(value)
+                for axis, value in zip(scan.axes, values, strict=False)
+                if axis != "C"
+            }
+
+        steps, start = np.linalg.norm(self.to_world[:-1, :-1], axis=0), self.to_world[:-1, -1]
+        return replace(scan, spacing=by_axis(steps), origin=by_axis(start), unit=unit)
+
+
+def _origin(shape: tuple[int, ...], attributes: dict[str, Any], rgb: bool) -> Origin:
+    origin = attributes["metadata"].get(ORIGIN_KEY)
+    if origin is not None and len(origin.axes) == len(shape):
+        stored = dict(zip("XYZ", origin.header.get_data_shape(), strict=False)) if origin.header is not None else {}
+        # A layer that was cropped keeps its metadata, but the header no longer describes it.
+        fits = all(stored.get(axis, length) == length for axis, length in zip(origin.axes, shape, strict=True))
+        return origin if fits else replace(origin, header=None)
+    labels = [str(label).upper() for label in attributes["axis_labels"]]
+    named = len(set(labels)) == len(labels) and set("YX") <= set(labels) <= set("TZYXC")
+    axes = "".join(labels) if named else UNKNOWN_AXIS * len(labels)
+    return Origin(axes + "C" * rgb, tuple(range(len(shape))))

@@ -1,0 +1,52 @@
+"""How each overlay looks. The colours stay apart for people with any common colour blindness."""
+
+from typing import Any
+
+from napari.layers import Image, Labels, Layer, Vectors
+from napari.utils.colormaps import Colormap, DirectLabelColormap
+
+from napari_tta.gui.frames import Overlay
+
+CHANGE_COLOURS = {"gained": "#2ee6a8", "lost": "#ff4f9a", "other class": "#ffd23f"}
+LINE_COLOURS = {"bridged": "#2ee6a8", "broken": "#ff4f9a", "donor": "#b8c4d6"}
+HEAT_COLOURS = {"doubtful": "#e8262b", "middling": "#ffd23f", "sure": "#2f7bff"}
+_CLASS_COLOURS = ("#00e5ff", "#ffb000", "#c77dff", "#7fff4f", "#ff6e6e", "#4f8cff", "#ffff66", "#ff9de2")
+
+LAYER_TYPES: dict[Overlay, type[Layer]] = {
+    Overlay.HARD_IMAGE: Image,
+    Overlay.PROBABILITY: Image,
+    Overlay.MASK: Labels,
+    Overlay.HEAT_MAP: Image,
+    Overlay.CHANGE: Labels,
+    Overlay.BREAKS: Vectors,
+}
+
+
+def style(overlay: Overlay) -> dict[str, Any]:
+    match overlay:
+        case Overlay.HARD_IMAGE:
+            return {"contrast_limits": (0, 255)}
+        case Overlay.PROBABILITY:
+            return {"colormap": "inferno", "contrast_limits": (0, 1), "opacity": 0.85}
+        case Overlay.MASK:
+            return {"opacity": 0.55}
+        case Overlay.HEAT_MAP:
+            colours = Colormap(list(HEAT_COLOURS.values()), name="ADIC")
+            return {"colormap": colours, "contrast_limits": (0, 1), "opacity": 0.6}
+        case Overlay.CHANGE:
+            return {
+                "colormap": _direct(dict(enumerate(CHANGE_COLOURS.values(), start=1)), "transparent"),
+                "opacity": 0.9,
+            }
+        case Overlay.BREAKS:
+            return {"vector_style": "line", "opacity": 1.0, "projection_mode": "none"}
+
+
+def mask_colours(values: tuple[int, ...]) -> DirectLabelColormap:
+    """`values` starts with the background's. A label that the user adds is white."""
+    classes = {value: _CLASS_COLOURS[index % len(_CLASS_COLOURS)] for index, value in enumerate(values[1:])}
+    return _direct(classes | {values[0]: "transparent"}, "white")
+
+
+def _direct(colours: dict[int, str], others: str) -> DirectLabelColormap:
+    return DirectLabelColormap(color_dict={0: "transparent", None: others} | colours)

@@ -1,0 +1,60 @@
+"""Small pieces that the panels share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from magicgui.widgets import ComboBox, PushButton, Widget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QScrollArea, QSizePolicy, QWidget
+
+
+def plain_label(text: str = "") -> QLabel:
+    """Wraps, and shows a file name such as "<b>.png" as it is."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    policy = label.sizePolicy()
+    policy.setHorizontalPolicy(QSizePolicy.Policy.Ignored)  # A long path must not widen the dock.
+    label.setSizePolicy(policy)
+    return label
+
+
+def button(text: str, tooltip: str, action: Callable[[], Any]) -> PushButton:
+    widget = PushButton(text=text, tooltip=tooltip)
+    widget.native.clicked.connect(lambda: action())
+    return widget
+
+
+def combo(choices: Any, tooltip: str) -> ComboBox:
+    widget = ComboBox(choices=choices, tooltip=tooltip)
+    widget.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    widget.native.setMinimumContentsLength(6)
+    return widget
+
+
+def row(*widgets: Widget | QWidget, stretch: int | None = None) -> QWidget:
+    """Side by side; the one at `stretch` takes the spare room."""
+    container = QWidget()
+    layout = QHBoxLayout(container)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for index, widget in enumerate(widgets):
+        layout.addWidget(widget.native if isinstance(widget, Widget) else widget, int(stretch in (None, index)))
+    return container
+
+
+def form(container: QWidget) -> QFormLayout:
+    layout = QFormLayout(container)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setVerticalSpacing(3)
+    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    return layout
+
+
+def scrolling(content: QWidget) -> QScrollArea:
+    area = QScrollArea()
+    area.setWidget(content)
+    area.setWidgetResizable(True)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    return area

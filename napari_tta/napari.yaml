@@ -1,0 +1,26 @@
+name: napari-tta
+display_name: Test-Time Adaptation
+categories: [Segmentation]
+contributions:
+  commands:
+    - id: napari-tta.adapt
+      title: Adapt a segmentation model to an image
+      python_name: napari_tta.gui.dock:AdaptDock
+    - id: napari-tta.read
+      title: Read NIfTI or calibrated TIFF
+      python_name: napari_tta.gui.reader:get_reader
+    - id: napari-tta.write_labels
+      title: Write a mask in its image's place
+      python_name: napari_tta.gui.writer:write_labels
+  widgets:
+    - command: napari-tta.adapt
+      display_name: Adapt
+  readers:
+    - command: napari-tta.read
+      filename_patterns: ["*.nii", "*.nii.gz", "*.tif", "*.tiff"]
+      accepts_directories: false
+  writers:
+    - command: napari-tta.write_labels
+      display_name: Mask with spacing and affine
+      layer_types: [labels]
+      filename_extensions: [.tif, .tiff, .nii.gz, .nii, .png]
