@@ -13,7 +13,7 @@ _MASK_COLOUR = (0, 255, 255)
 
 def demo() -> None:
     """Adapt the bundled fundus model to a real photo: in napari or, without a display, into files."""
-    if sys.platform in ("win32", "darwin") or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+    if _has_display():
         import napari
 
         from napari_tta.gui.demo import open_demo
@@ -22,6 +22,10 @@ def demo() -> None:
         napari.run()
     else:
         _save_demo()
+
+
+def _has_display() -> bool:
+    return sys.platform in ("win32", "darwin") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
 def _save_demo() -> None:

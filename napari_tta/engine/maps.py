@@ -11,8 +11,6 @@ from torch import Tensor
 from napari_tta.models.grid import Grid
 
 _CHUNK_PIXELS = 2**22
-# Of a smoothed map of structure: about where a thin line falls out of the window.
-_NEAR_STRUCTURE = 1e-3
 
 
 def on_image_grid(
@@ -58,9 +56,9 @@ def heat_map(grid: Grid, agreement: Tensor, window: int) -> np.ndarray:
     sigmas = [0, 0, *(window / 4 * finest / step for step in grid.working_spacing)]
 
     def convert(chunk: Tensor) -> np.ndarray:
-        overlap, volume, entropy, structure = ndimage.gaussian_filter(chunk.numpy(), sigmas, truncate=2).swapaxes(0, 1)
+        overlap, volume, entropy = ndimage.gaussian_filter(chunk[:, :3].numpy(), sigmas, truncate=2).swapaxes(0, 1)
         local = overlap / np.maximum(volume, np.finfo(np.float32).tiny) * (1 - entropy)
-        heat, near = grid.to_sample_shape(torch.from_numpy(np.stack([local, structure], axis=1))).unbind(dim=1)
-        return heat.clamp(0, 1).masked_fill_(near < _NEAR_STRUCTURE, math.nan).numpy()
+        heat, near = grid.to_sample_shape(torch.from_numpy(np.stack([local, chunk[:, 3]], axis=1))).unbind(dim=1)
+        return heat.clamp(0, 1).masked_fill_(near == 0, math.nan).numpy()
 
     return on_image_grid(grid, agreement, convert, np.float32)

@@ -1,6 +1,7 @@
 """The demo in a viewer."""
 
 from napari import Viewer
+from qtpy.QtCore import QTimer
 from skimage.data import retina
 
 from napari_tta.gui.dock import AdaptDock
@@ -11,4 +12,5 @@ def open_demo(viewer: Viewer, model: str) -> AdaptDock:
     dock: AdaptDock = viewer.window.add_plugin_dock_widget("napari-tta", "Adapt")[1]
     dock.inputs.model.value = model
     dock.run()
+    QTimer.singleShot(200, viewer.reset_view)  # Once the dock has taken its room.
     return dock

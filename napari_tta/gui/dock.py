@@ -20,13 +20,14 @@ from napari_tta.gui.overlays import Overlays
 from napari_tta.gui.session import Session
 from napari_tta.gui.status import Status
 from napari_tta.gui.timeline import Timeline
-from napari_tta.gui.widgets import button, form, plain_label, row, scrolling
+from napari_tta.gui.widgets import aside, button, form, plain_label, row, scrolling
 
 
 class AdaptDock(QWidget):
-    def __init__(self, viewer: "napari.Viewer") -> None:
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__()
-        self._viewer = viewer
+        # napari hands plugins a proxy, through which no layer is identical to itself.
+        self._viewer = viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.session = Session()
         choices = QWidget()
         rows = form(choices)
@@ -37,7 +38,7 @@ class AdaptDock(QWidget):
         self.exports = ExportPanel(viewer, self.session, self.overlays)
         self.timeline = Timeline(lambda: not self.session.is_busy)
         self.status = Status(self.session)
-        self.hardware = plain_label("Looking for a GPU…")
+        self.hardware = aside(plain_label("Looking for a GPU…"))
         self.run_button = button("Run", "Adapt to the image, from the state before it.", self.run)
         self.step_button = button("Step", "Do one more iteration.", self.step)
         self.stop_button = button(
@@ -85,7 +86,6 @@ class AdaptDock(QWidget):
         self.tabs.addTab(scrolling(self.exports), "Export")
         self.tabs.addTab(self.inputs.page, "Model card")
         buttons = row(self.run_button, self.step_button, self.stop_button, self.reset_button)
-        self.hardware.setEnabled(False)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(6, 2, 6, 2)
         layout.setSpacing(5)

@@ -41,7 +41,7 @@ class Session(QObject):
         self._errands: deque[tuple[Callable[[], Any], Callable[[Any], None]]] = deque()
         self._to_open: Request | None = None
         self._iterations_left: float = 0
-        self._follows_run = self._is_stale = self._may_score = self._is_closed = False
+        self._follows_run = self._is_stale = self._may_score = self.is_closed = False
         self._scored: set[int] = set()
         self._doing = ""
         self._worker.idle.connect(self._next)
@@ -107,7 +107,7 @@ class Session(QObject):
         self._interrupt("score")
 
     def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
         self.request = self.adapter = self.run = self.frame = None
         self.bench = Bench(self._before_pass)
         self._worker.close()
@@ -118,7 +118,7 @@ class Session(QObject):
         self._next()
 
     def _next(self) -> None:
-        if self._is_closed:
+        if self.is_closed:
             return
         if not self.is_busy and (job := self._most_urgent()):
             self._doing = job[0]

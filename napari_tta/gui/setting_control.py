@@ -7,7 +7,7 @@ from magicgui.widgets import CheckBox, FloatSpinBox, Slider, SpinBox
 from qtpy.QtCore import QEvent, QObject, Signal
 from qtpy.QtWidgets import QAbstractSpinBox, QLabel, QSlider, QVBoxLayout, QWidget
 
-from napari_tta.gui.widgets import row
+from napari_tta.gui.widgets import aside, row
 from napari_tta.methods.settings import Description
 
 _POSITIONS = 200
@@ -22,8 +22,7 @@ class SettingControl(QWidget):
         super().__init__()
         self._about = about
         title = name.replace("_", " ").capitalize().replace("Stage1", "Stage 1").replace("Stage2", "Stage 2")
-        paper = QLabel(f"{'paper' if about.published else 'paper preset'}: {about.paper_text}")
-        paper.setEnabled(False)
+        paper = aside(QLabel(f"{'paper' if about.published else 'paper preset'}: {about.paper_text}"))
         source = "The paper gives this value." if about.published else "The paper gives no value; this one is ours."
         self.setToolTip(f"<p>{about.help}</p><p>Paper preset: {about.paper_text}. {source}</p><p><tt>{name}</tt></p>")
         layout = QVBoxLayout(self)

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from qtpy.QtCore import Signal
+from qtpy.QtGui import QColor, QPalette
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 from superqt import QCollapsible
 
@@ -27,6 +28,10 @@ class SettingsPanel(QWidget):
         stages = [stage.name for stage in settings.stages() if stage.count_setting]
         for group in dict.fromkeys([*stages, DISPLAY, *(about.group for about in descriptions.values())]):
             section: Any = QCollapsible(group)
+            # Its arrows take the palette's colour, which napari's themes leave black.
+            section.setPalette(QPalette(QColor("#808080"), QColor("#404040")))
+            section.setExpandedIcon("▼")
+            section.setCollapsedIcon("▶")
             section.layout().setContentsMargins(0, 0, 0, 2)
             section.content().layout().setSpacing(2)
             for name, about in descriptions.items():

@@ -1,4 +1,4 @@
-"""How each overlay looks. The colours stay apart for people with any common colour blindness."""
+"""How each overlay looks."""
 
 from typing import Any
 
@@ -7,9 +7,9 @@ from napari.utils.colormaps import Colormap, DirectLabelColormap
 
 from napari_tta.gui.frames import Overlay
 
-CHANGE_COLOURS = {"gained": "#2ee6a8", "lost": "#ff4f9a", "other class": "#ffd23f"}
-LINE_COLOURS = {"bridged": "#2ee6a8", "broken": "#ff4f9a", "donor": "#b8c4d6"}
-HEAT_COLOURS = {"doubtful": "#e8262b", "middling": "#ffd23f", "sure": "#2f7bff"}
+CHANGE_COLOURS = {"gained": "#fff200", "lost": "#ff2bd1", "other class": "#ffffff"}
+LINE_COLOURS = {"bridged": "#2ee6a8", "broken": "#ff2bd1", "donor": "#b8c4d6"}
+HEAT_COLOURS = {"doubtful": "#ff2bd1", "middling": "#fff200", "sure": "#1668ff"}
 _CLASS_COLOURS = ("#00e5ff", "#ffb000", "#c77dff", "#7fff4f", "#ff6e6e", "#4f8cff", "#ffff66", "#ff9de2")
 
 LAYER_TYPES: dict[Overlay, type[Layer]] = {
@@ -27,12 +27,14 @@ def style(overlay: Overlay) -> dict[str, Any]:
         case Overlay.HARD_IMAGE:
             return {"contrast_limits": (0, 255)}
         case Overlay.PROBABILITY:
-            return {"colormap": "inferno", "contrast_limits": (0, 1), "opacity": 0.85}
+            # From clear, so that the image shows where there is nothing.
+            colours = Colormap(["#3b0f7000", "#5b2bd9cc", "#21c7d9", "#f4ffb0"], name="probability")
+            return {"colormap": colours, "contrast_limits": (0, 1), "opacity": 0.9}
         case Overlay.MASK:
             return {"opacity": 0.55}
         case Overlay.HEAT_MAP:
             colours = Colormap(list(HEAT_COLOURS.values()), name="ADIC")
-            return {"colormap": colours, "contrast_limits": (0, 1), "opacity": 0.6}
+            return {"colormap": colours, "contrast_limits": (0, 1), "opacity": 0.8}
         case Overlay.CHANGE:
             return {
                 "colormap": _direct(dict(enumerate(CHANGE_COLOURS.values(), start=1)), "transparent"),

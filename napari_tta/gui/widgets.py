@@ -20,6 +20,11 @@ def plain_label(text: str = "") -> QLabel:
     return label
 
 
+def aside(label: QLabel) -> QLabel:
+    label.setStyleSheet("font-size: 8pt; font-style: italic;")
+    return label
+
+
 def button(text: str, tooltip: str, action: Callable[[], Any]) -> PushButton:
     widget = PushButton(text=text, tooltip=tooltip)
     widget.native.clicked.connect(lambda: action())

@@ -24,10 +24,10 @@ class Entry:
 
 
 METHODS = {
-    "topotta": Entry("TopoTTA (vessels, neurons)", TopoTTASettings, "topotta.method:TopoTTA"),
-    "tegda": Entry("TEGDA (organs, lesions)", TEGDASettings, "tegda.method:TEGDA"),
-    "ptbn": Entry("PTBN (statistics only)", PTBNSettings, "ptbn:PTBN"),
-    "source": Entry("Source (no adaptation)", Settings, "base:Method"),
+    "topotta": Entry("TopoTTA (tubular)", TopoTTASettings, "topotta.method:TopoTTA"),
+    "tegda": Entry("TEGDA (organs)", TEGDASettings, "tegda.method:TEGDA"),
+    "ptbn": Entry("PTBN (statistics)", PTBNSettings, "ptbn:PTBN"),
+    "source": Entry("Source (unadapted)", Settings, "base:Method"),
 }
 
 

@@ -72,7 +72,7 @@ class Settings(BaseModel):
         0.5, (0.01, 0.99), DISPLAY, "The probability from which a pixel is foreground. Lower gives a fuller mask."
     )
     heat_window: int = setting(
-        15, (1, 101), DISPLAY, "The width over which the ADIC heat map is smoothed, in working pixels."
+        9, (1, 101), DISPLAY, "The width over which the ADIC heat map is smoothed, in working pixels."
     )
     dropout_passes: int = setting(10, (1, 30), QUALITY, "Passes with dropout from which ADIC is made.", published=True)
     dropout_rate: float = setting(

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -55,7 +56,6 @@ class Anatomy:
     values_per_pixel: float
     """How many numbers all layers put out for each pixel of the input, from which memory is estimated."""
     outputs: int
-    gives_probabilities: bool
 
     def done_by(self, time: int) -> list[Call]:
         """The outermost calls that have ended by then."""
@@ -102,8 +102,23 @@ def examine(network: nn.Module, dimensions: int, channels: int) -> Anatomy:
         stride=tuple(max(1, round(side / length)) for length in bottleneck.shape),
         values_per_pixel=sum(call.channels * math.prod(call.shape) for call in leaves) / side**dimensions,
         outputs=output.shape[1],
-        gives_probabilities=bool(output.min() >= 0 and output.max() <= 1),
     )
+
+
+def gives_probabilities(network: nn.Module, dimensions: int, channels: int) -> bool:
+    """Whether the output stays between 0 and 1 when every layer with weights shouts. Logits may do so by chance."""
+    noise = torch.Generator().manual_seed(0)
+
+    def shout(layer: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+        return 30 * torch.randn(output.shape, generator=noise)
+
+    kinds = (*CONVOLUTIONS, nn.ConvTranspose2d, nn.ConvTranspose3d, nn.Linear)
+    with ExitStack() as hooks, torch.no_grad():
+        for layer in network.modules():
+            if isinstance(layer, kinds):
+                hooks.enter_context(layer.register_forward_hook(shout))
+        output = main_output(network(torch.zeros(1, channels, *[_PROBE_SIDE[dimensions]] * dimensions)))
+    return bool(output.min() >= 0 and output.max() <= 1)
 
 
 def _watch(network: nn.Module, probe: Tensor) -> tuple[list[Call], Tensor]:
@@ -117,16 +132,11 @@ def _watch(network: nn.Module, probe: Tensor) -> tuple[list[Call], Tensor]:
         if isinstance(output, Tensor) and output.ndim == probe.ndim:
             ended.append((name, start, next(clock), output, all(output is not x for x in inputs), output._version))
 
-    hooks = []
-    for name, module in network.named_modules():
-        hooks.append(module.register_forward_pre_hook(lambda *_: starts.append(next(clock))))
-        hooks.append(module.register_forward_hook(partial(leave, name)))
-    try:
-        with torch.no_grad():
-            output = main_output(network(probe))
-    finally:
-        for hook in hooks:
-            hook.remove()
+    with ExitStack() as hooks, torch.no_grad():
+        for name, module in network.named_modules():
+            hooks.enter_context(module.register_forward_pre_hook(lambda *_: starts.append(next(clock))))
+            hooks.enter_context(module.register_forward_hook(partial(leave, name)))
+        output = main_output(network(probe))
     calls = [
         Call(name, start, end, tensor.shape[1], tuple(tensor.shape[2:]), is_new, overwritten=tensor._version != version)
         for name, start, end, tensor, is_new, version in ended

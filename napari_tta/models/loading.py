@@ -8,7 +8,7 @@ from typing import Any, Literal
 from torch import Tensor, nn
 
 from napari_tta.errors import TTAError, explained
-from napari_tta.models.anatomy import CONVOLUTIONS, examine
+from napari_tta.models.anatomy import CONVOLUTIONS, examine, gives_probabilities
 from napari_tta.models.architectures import architecture, architecture_names
 from napari_tta.models.bundled import bundled_models
 from napari_tta.models.card import ModelCard, Normalization
@@ -47,7 +47,7 @@ def _from_module(source: nn.Module) -> Model:
         dimensions=dimensions,
         channels=first.in_channels,
         outputs=anatomy.outputs,
-        output_kind="probabilities" if anatomy.gives_probabilities else "logits",
+        output_kind="probabilities" if gives_probabilities(module, dimensions, first.in_channels) else "logits",
     )
     return Model(module, card, anatomy)
 
