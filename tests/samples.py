@@ -14,7 +14,9 @@ class TinyUNet(nn.Module):
         conv, norm = getattr(nn, f"Conv{dimensions}d"), getattr(nn, f"{norm}{dimensions}d")
         self.first, self.first_norm = conv(channels, width, 3, padding=1, bias=False), norm(width)
         self.shortcut, self.act, self.drop = conv(channels, width, 1), nn.LeakyReLU(0.1), nn.Dropout(dropout)
-        self.deep = nn.Sequential(conv(width, 2 * width, 3, 2, 1, bias=False), norm(2 * width), nn.LeakyReLU(inplace=True))
+        self.deep = nn.Sequential(
+            conv(width, 2 * width, 3, 2, 1, bias=False), norm(2 * width), nn.LeakyReLU(inplace=True)
+        )
         self.up = nn.Upsample(scale_factor=2)
         self.merge = nn.Sequential(conv(3 * width, width, 3, padding=1, bias=False), norm(width))
         self.last = conv(width, outputs, 1)
@@ -37,7 +39,9 @@ def vessels(shape=(96, 96), seed=0, lines=3):
     rows, columns = np.indices(shape[-2:])
     mask = np.zeros(shape, bool)
     for line in range(lines):
-        centre = (line + 0.5) * shape[-2] / lines + 4 * np.sin(columns / generator.uniform(6, 12) + generator.uniform(0, 6))
+        centre = (line + 0.5) * shape[-2] / lines + 4 * np.sin(
+            columns / generator.uniform(6, 12) + generator.uniform(0, 6)
+        )
         mask |= np.abs(rows - centre) < 1.6
     image = 0.15 + 0.6 * ndimage.gaussian_filter(mask * 1.0, 0.6) + generator.normal(0, 0.04, shape)
     return (255 * image.clip(0, 1)).astype(np.uint8), mask

@@ -2,45 +2,125 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from napari_tta.stored import Stored
 
-Normalization = Literal["dtype", "minmax", "percentile", "zscore"]
+Normalization = Literal["dtype", "minmax", "percentile", "zscore", "nonzero_zscore", "window", "none"]
+Plane = Literal["auto", "YX", "ZX", "ZY"]
 MIN_SIZE, MAX_SIZE = 16, 8192
-Size = Annotated[int, Field(ge=MIN_SIZE, le=MAX_SIZE)]
+CODE_FIELDS = ("factory", "preprocess")
+"""These name Python code, which runs only if the user typed them or trusts the file."""
+LAYOUT_FIELDS = ("format_version", "architecture", "dimensions", "channels", "outputs")
+"""What the network itself tells."""
+PROSE_FIELDS = ("description", "credit", "licence")
+
+
+def _field(default: Any, help: str, **limits: Any) -> Any:
+    return Field(default, description=help, **limits)
 
 
 class ModelCard(Stored):
-    architecture: str | None = None
-    """A module of `models.architectures`, or None for a network that was given as an object."""
-    arguments: dict[str, Any] = Field(default_factory=dict)
-    """What the architecture needs besides the dimensions, channels and outputs."""
-    dimensions: Literal[2, 3]
-    channels: int = Field(ge=1)
-    outputs: int = Field(ge=1)
-    output_kind: Literal["logits", "probabilities"] = "logits"
-    size: Size | None = None
-    """The working size along each axis that the network sees; None keeps the image's own."""
-    normalize: Normalization = "dtype"
-    percentile: float = Field(default=99.0, gt=0, le=100)
-    label_values: tuple[Annotated[int, Field(ge=0, le=65535)], ...] | None = None
-    """The mask's value for each class; None gives the class indices."""
-    description: str = ""
-    credit: str = ""
-    licence: str = ""
+    architecture: str | None = _field(None, "One of the layouts that can be built; null for any other network.")
+    factory: str | None = _field(None, "file.py:function or package.module:function, which builds any other network.")
+    arguments: dict[str, Any] = _field(
+        {}, "What the architecture or the factory is built with, such as the activation."
+    )
+    dimensions: Literal[2, 3] = _field(..., "Whether the network sees planes or volumes.")
+    channels: PositiveInt = _field(..., "Of the network's input.")
+    outputs: PositiveInt = _field(..., "Channels of the network's output.")
+
+    output: int | str | None = _field(
+        None, "Of several outputs, the index or key that counts; null: the first largest."
+    )
+    output_kind: Literal["logits", "probabilities"] = _field("logits", "What the network puts out.")
+    overlapping: bool = _field(False, "Each output is a sigmoid region, and a later one is drawn over an earlier one.")
+    bottleneck: str | None = _field(None, "The module that ends the encoder; null: the first at the coarsest scale.")
+    label_values: tuple[Annotated[int, Field(ge=0, le=65535)], ...] | None = _field(
+        None, "The mask's value for each class, background first; null: the class indices."
+    )
+    class_names: tuple[str, ...] | None = _field(None, "A name for each class, background first.")
+
+    size: int | None = _field(
+        None, "The working size along each axis; null: the image's own.", ge=MIN_SIZE, le=MAX_SIZE
+    )
+    spacing: tuple[PositiveFloat, ...] | None = _field(
+        None, "Without a size: the working spacing along each axis, in millimetres if the image has a unit."
+    )
+    resampling: Literal["area", "spline"] = _field(
+        "area", "spline is nnU-Net's: cubic, and nearest across thick slices."
+    )
+    patch: tuple[PositiveInt, ...] | None = _field(
+        None, "The one input shape that the network takes, in sliding windows."
+    )
+    plane: Plane = _field("auto", "The plane that a 2D network sees of a volume; auto: across the coarsest axis.")
+    axis_order: Literal["ZYX", "ZXY", "YZX", "YXZ", "XZY", "XYZ", "stored"] = _field(
+        "ZYX", "The order in which the network sees the axes; stored: the file's or the array's own."
+    )
+    orientation: str | None = _field(
+        None, "Where X, Y and Z must point, such as RAS; a NIfTI image is turned to match.", pattern="^[LRPAIS]{3}$"
+    )
+    crop_foreground: bool = _field(False, "Segment only the box around the pixels that are not zero.")
+
+    channel_order: tuple[Annotated[int, Field(ge=0)], ...] | None = _field(
+        None, "For each input of the network, the image's channel, from 0: [2, 1, 0] gives BGR."
+    )
+    normalize: Normalization | tuple[Normalization, ...] = _field(
+        "dtype", "How intensities are scaled; or one per channel."
+    )
+    percentile: float = _field(99.0, "The percentile that `percentile` maps to 1.", gt=0, le=100)
+    per_channel: bool | None = _field(
+        None, "Whether each channel is scaled by itself; null: all but a picture's colours."
+    )
+    window: tuple[tuple[float, float] | None, ...] | None = _field(
+        None, "[[low, high]], for all channels or for each: values are clipped to it, and `window` maps it to 0 and 1."
+    )
+    mean: tuple[float, ...] = _field((0.0,), "Subtracted after the normalisation; for all channels or for each.")
+    std: tuple[PositiveFloat, ...] = _field((1.0,), "Then divided by; for all channels or for each.")
+    preprocess: str | None = _field(
+        None, "file.py:function that replaces the scaling: from a float32 array, channels first, to one of its shape."
+    )
+
+    description: str = _field("", "What the model segments.")
+    credit: str = _field("", "Whose data it was trained on.")
+    licence: str = _field("", "The terms of its weights.")
 
     @property
     def classes(self) -> int:
-        """Background included: one output stands for two classes."""
-        return max(self.outputs, 2)
+        """Background included, for which a sigmoid has no output."""
+        return self.outputs + (self.overlapping or self.outputs == 1)
 
     @property
     def mask_values(self) -> tuple[int, ...]:
         return self.label_values or tuple(range(self.classes))
 
+    def of_channel(self, name: str, channel: int) -> Any:
+        """Of a field that holds one value for all channels, or one for each."""
+        value = getattr(self, name)
+        return value[channel % len(value)] if isinstance(value, tuple) else value
+
     @model_validator(mode="after")
-    def _check_label_values(self) -> Self:
-        if not len(self.mask_values) == len(set(self.mask_values)) == self.classes:
-            raise ValueError(f"label_values needs {self.classes} different values, one for each class")
+    def _check_lengths(self) -> Self:
+        lengths = {
+            ("label_values", "class_names"): {self.classes},
+            ("spacing", "patch"): {self.dimensions},
+            ("channel_order",): {self.channels},
+            ("normalize", "window", "mean", "std"): {1, self.channels},
+        }
+        for names, allowed in lengths.items():
+            for name in names:
+                if isinstance(value := getattr(self, name), tuple) and len(value) not in allowed:
+                    raise ValueError(f"{name} needs {' or '.join(map(str, sorted(allowed)))} values, not {len(value)}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_values(self) -> Self:
+        if len(set(self.mask_values)) < self.classes:
+            raise ValueError("label_values must all differ")
+        if self.orientation and not all(set(pair) & set(self.orientation) for pair in ("LR", "PA", "IS")):
+            raise ValueError("orientation needs one of L and R, one of P and A, and one of I and S")
+        for channel in range(self.channels):
+            window = self.of_channel("window", channel)
+            if window[0] >= window[1] if window else self.of_channel("normalize", channel) == "window":
+                raise ValueError("window needs a low value and a higher one, as in [[-160, 240]]")
         return self

@@ -1,9 +1,12 @@
 """Where a network runs, and in which precision."""
 
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import torch
+from torch import nn
 
 from napari_tta.errors import TTAError, explained
 
@@ -22,6 +25,15 @@ class Hardware:
         if self.device.type == "mps":  # Its backward passes do not all take channels-last.
             return torch.contiguous_format
         return torch.channels_last if dimensions == 2 else torch.channels_last_3d
+
+    def prepare(self, module: nn.Module) -> nn.Module:
+        """A copy of the module for this hardware."""
+        copy = deepcopy(module).to(self.device)
+        if self.bfloat16 and self.device.type == "cpu":
+            for layer in copy.modules():
+                if isinstance(layer, nn.Conv2d | nn.Conv3d):
+                    layer._conv_forward = partial(_convolve_safely, layer)  # type: ignore[method-assign]
+        return copy
 
     def describe(self) -> str:
         precision = "bfloat16" if self.bfloat16 else "float32"
@@ -45,6 +57,16 @@ def choose_hardware(device: str = "auto", precision: Precision = "auto") -> Hard
     with explained(f"Cannot use the device {device}"):
         chosen = torch.empty(0, device=device).device
     return Hardware(chosen, _has_native_bfloat16(chosen) if precision == "auto" else precision == "bfloat16")
+
+
+def _convolve_safely(
+    conv: Any, features: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
+) -> torch.Tensor:
+    """In bfloat16, oneDNN gives garbage for the weights' gradient where a map is narrower than the kernel."""
+    if all(side >= taps for side, taps in zip(features.shape[2:], conv.kernel_size, strict=True)):
+        return type(conv)._conv_forward(conv, features, weight, bias)
+    with torch.autocast("cpu", enabled=False):
+        return type(conv)._conv_forward(conv, features.to(weight.dtype), weight, bias).bfloat16()
 
 
 def _has_native_bfloat16(device: torch.device) -> bool:

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+import torch
 from torch import Tensor, nn
 
 from napari_tta.errors import TTAError, explained
@@ -16,6 +17,7 @@ from napari_tta.models.checkpoint import read_checkpoint
 from napari_tta.models.model import Model
 
 
+@torch.inference_mode(False)
 def load_model(
     source: str | PathLike[str] | nn.Module,
     *,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
 from functools import partial
 from threading import RLock
 from typing import Any
@@ -25,11 +24,12 @@ _SMALLEST_PROBABILITY = 1e-7
 class Network:
     """All weights are one flat tensor, so a copy, an optimiser step or a moving average is one operation."""
 
+    @torch.inference_mode(False)  # Tensors made in a caller's inference mode could never be learned from.
     def __init__(self, model: Model, hardware: Hardware) -> None:
         self.card, self.anatomy, self.hardware = model.card, model.anatomy, hardware
         self.before_pass: Callable[[], None] = lambda: None
         """Called before each pass; it may raise to stop the work."""
-        self._module = deepcopy(model.module).to(hardware.device).requires_grad_(False)
+        self._module = hardware.prepare(model.module).requires_grad_(False)
         self._layers = dict(self._module.named_modules())
         self._layout = hardware.layout(self.card.dimensions)
         self._lock = RLock()

@@ -43,7 +43,7 @@ def fit(
     """Train a copy of the model. `validation` holds the samples of each held-out case."""
     card = model.card
     layout = hardware.layout(card.dimensions)
-    module = deepcopy(model.module).to(hardware.device, memory_format=layout)  # type: ignore[call-overload]
+    module = hardware.prepare(model.module).to(memory_format=layout)  # type: ignore[call-overload]
     patch = _patch_shape(training, patch_side or MAX_PATCH_SIDE[card.dimensions], model.anatomy.stride)
     augment = augmentation(patch, strong=recipe.strong_augmentation, seed=seed)
     binary = card.outputs == 1

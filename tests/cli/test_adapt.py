@@ -37,7 +37,9 @@ def test_the_command_the_api_and_saved_settings_give_the_same_masks(adapt, photo
     options = "--preset", "paper", "--seed", 3, "--size", 80, "--set", "learning_rate=0.003", "--set", "window=9"
     assert adapt(photos, *options).code == 0
     assert adapt(photos, "--settings", tmp_path / "out/settings.json", out="again").code == 0
-    stream = tta.Adapter(tta.load_model(vessel_checkpoint, size=80), preset="paper", seed=3, learning_rate=3e-3, window=9)
+    stream = tta.Adapter(
+        tta.load_model(vessel_checkpoint, size=80), preset="paper", seed=3, learning_rate=3e-3, window=9
+    )
     for seed, row in enumerate(summary(tmp_path / "out")):
         image, truth = vessels(seed=seed)
         result = stream.adapt(image)
@@ -50,7 +52,9 @@ def test_the_command_the_api_and_saved_settings_give_the_same_masks(adapt, photo
 def test_a_nifti_mask_has_its_images_shape_affine_and_the_cards_label_values(organ_checkpoint, tmp_path):
     volume, classes = organs()
     nib.save(nib.Nifti1Image(volume.T.astype(np.int16) * 7, OBLIQUE), tmp_path / "heart.nii.gz")
-    result = napari_tta("adapt", tmp_path / "heart.nii.gz", "--model", organ_checkpoint, "--method", "tegda", "--out", tmp_path)
+    result = napari_tta(
+        "adapt", tmp_path / "heart.nii.gz", "--model", organ_checkpoint, "--method", "tegda", "--out", tmp_path
+    )
     assert result.code == 0, result.err
     mask = nib.load(tmp_path / "heart_mask.nii.gz")
     np.testing.assert_allclose(mask.affine, OBLIQUE, atol=1e-5)

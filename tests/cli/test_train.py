@@ -23,7 +23,9 @@ def test_trained_2d_models_segment_new_images(vessel_checkpoint, organ_checkpoin
 
 @pytest.mark.parametrize(("recipe", "classes"), [("strong", 2), ("tegda", 3)])
 def test_trained_3d_models_segment_new_volumes(tmp_path, recipe, classes):
-    cases = [(image, labels.clip(0, classes - 1)) for image, labels in (organs((32, 32, 32), seed) for seed in range(3))]
+    cases = [
+        (image, labels.clip(0, classes - 1)) for image, labels in (organs((32, 32, 32), seed) for seed in range(3))
+    ]
     options = "--recipe", recipe, "--dimensions", 3, "--width", 4, "--epochs", 45
     checkpoint = train_from_files(tmp_path, "model", cases[:2], *options)
     assert mean_dice(source_mask(checkpoint, cases[2][0]), cases[2][1], classes) > 0.7
@@ -34,7 +36,9 @@ def test_unusable_labels_are_refused(tmp_path, labels, cause):
     for folder, array in (("images", np.eye(9)), ("labels", labels)):
         (tmp_path / folder).mkdir()
         Image.fromarray(array.astype(np.uint8)).save(tmp_path / folder / "a.png")
-    assert cause in napari_tta("train", tmp_path / "images", tmp_path / "labels", "--out", tmp_path / "m.safetensors").err
+    assert (
+        cause in napari_tta("train", tmp_path / "images", tmp_path / "labels", "--out", tmp_path / "m.safetensors").err
+    )
 
 
 @pytest.mark.parametrize("name", bundled_models())

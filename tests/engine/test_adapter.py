@@ -160,7 +160,9 @@ def test_the_order_of_axes_changes_nothing(organ_net, axes):
     (volume, classes), order = organs(), ["ZYX".index(axis) for axis in axes]
     expected = adapter(organ_net, "tegda").adapt(volume).mask
     assert mean_dice(expected, classes, 3) > 0.9
-    np.testing.assert_array_equal(adapter(organ_net, "tegda").adapt(volume.transpose(order), axes).mask, expected.transpose(order))
+    np.testing.assert_array_equal(
+        adapter(organ_net, "tegda").adapt(volume.transpose(order), axes).mask, expected.transpose(order)
+    )
 
 
 @pytest.mark.parametrize("shape", [(565, 584), (9, 155, 240), (3, 5), (2, 5, 33, 47)])

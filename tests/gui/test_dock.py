@@ -189,7 +189,11 @@ def test_painting_is_exported_and_never_overwritten(ready, tmp_path):
 
 def test_an_export_asks_before_replacing_and_spares_the_inputs(ready, vessel_checkpoint, tmp_path):
     ready.run()
-    for what, path in (("Mask", tmp_path / "photo.png"), ("Mask", tmp_path / "photo"), ("Checkpoint", vessel_checkpoint)):
+    for what, path in (
+        ("Mask", tmp_path / "photo.png"),
+        ("Mask", tmp_path / "photo"),
+        ("Checkpoint", vessel_checkpoint),
+    ):
         ready.export(what, path, replace=True)
         assert "never replaced" in ready.message
     (tmp_path / "old.tif").write_text("old")
@@ -217,7 +221,9 @@ def test_the_exports_of_a_middle_step(ready, api, vessel_checkpoint, tmp_path):
     assert np.isfinite(nib.load(tmp_path / "h.nii").get_fdata().T[ready.mask.data > 0]).mean() > 0.9
 
 
-@pytest.mark.parametrize(("affine", "order"), [(SAGITTAL, (2, 1, 0)), (OBLIQUE, (2, 1, 0)), (np.diag([5, 1, 1, 1]), (0, 2, 1))])
+@pytest.mark.parametrize(
+    ("affine", "order"), [(SAGITTAL, (2, 1, 0)), (OBLIQUE, (2, 1, 0)), (np.diag([5, 1, 1, 1]), (0, 2, 1))]
+)
 def test_a_nifti_volume_from_reader_to_writer(user, organ_checkpoint, tmp_path, affine, order):
     source = tmp_path / "heart.nii.gz"
     nib.save(nib.Nifti1Image(organs()[0].transpose(order).astype(">i2"), affine), source)
@@ -231,7 +237,9 @@ def test_a_nifti_volume_from_reader_to_writer(user, organ_checkpoint, tmp_path, 
     napari_tta("adapt", source, "--model", organ_checkpoint, "--method", "tegda", "--out", tmp_path)
     for name in ("dock.nii.gz", "menu.nii.gz"):
         assert_same_place(source, tmp_path / name)
-        np.testing.assert_array_equal(nib.load(tmp_path / name).dataobj, nib.load(tmp_path / "heart_mask.nii.gz").dataobj)
+        np.testing.assert_array_equal(
+            nib.load(tmp_path / name).dataobj, nib.load(tmp_path / "heart_mask.nii.gz").dataobj
+        )
     assert set(np.unique(user.mask.data)) == {0, 2, 4}
 
 
@@ -266,6 +274,7 @@ def test_each_setting_has_a_control_with_help_and_presets_fill_them(user):
             about = paper.descriptions()[key]
             assert about.help in control.toolTip()
             if about.high is not None and key != "seed":
+                control.slider.value = control.slider.min
                 control.slider.value = control.slider.max
                 assert getattr(user.dock.methods.settings, key) == pytest.approx(about.high)
         assert user.dock.methods.preset.value == "custom"
@@ -295,7 +304,7 @@ def test_closing_the_dock_in_mid_run_ends_its_thread(ready):
 def test_the_demo_opens_the_plugins_dock_and_adapts(make_napari_viewer, qtbot):
     from napari_tta.gui.demo import open_demo
 
-    viewer = make_napari_viewer(show=True, block_plugin_discovery=False)
+    viewer = make_napari_viewer(show=True)
     dock = open_demo(viewer, "fundus")
     qtbot.waitUntil(lambda: dock.status.label.text().startswith("Done") and not dock.session.is_busy, timeout=300_000)
     assert 0.04 < viewer.layers["mask: retina"].data.mean() < 0.12

@@ -84,7 +84,13 @@ def test_masks_of_real_tiff_files_keep_their_calibration(shared, tmp_path, name,
 
 
 def test_ome_calibration_reaches_tiff_and_nifti_masks(tmp_path):
-    metadata = {"axes": "ZYX", "PhysicalSizeX": 250, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 0.5, "PhysicalSizeZ": 2}
+    metadata = {
+        "axes": "ZYX",
+        "PhysicalSizeX": 250,
+        "PhysicalSizeXUnit": "nm",
+        "PhysicalSizeY": 0.5,
+        "PhysicalSizeZ": 2,
+    }
     tifffile.imwrite(tmp_path / "a.ome.tif", np.zeros((5, 8, 9), np.uint16), metadata=metadata, compression="lzw")
     mask = mask_of(tmp_path / "a.ome.tif")
     write_mask(tmp_path / "mask.tif", mask)
@@ -179,7 +185,10 @@ def folders(tmp_path, images, labels):
 
 def test_files_pair_by_name_and_not_by_order(tmp_path):
     pairs = pair_files(*folders(tmp_path, ["1.png", "10.png", "Thumbs.db"], ["10_manual.gif", "1_manual.gif"]))
-    assert [(image.name, label.name) for image, label in pairs] == [("1.png", "1_manual.gif"), ("10.png", "10_manual.gif")]
+    assert [(image.name, label.name) for image, label in pairs] == [
+        ("1.png", "1_manual.gif"),
+        ("10.png", "10_manual.gif"),
+    ]
 
 
 @pytest.mark.parametrize("labels", [["p_1.png"], ["p_1_a.png", "p_1_b.png", "q_2_a.png"], ["p_1.png", "q_3.png"]])

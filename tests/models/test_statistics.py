@@ -17,7 +17,9 @@ def blended_by_hand(module, share):
             def forward(x, layer=layer):
                 mean = share * x.mean((0, 2, 3)) + (1 - share) * layer.running_mean
                 variance = share * x.var((0, 2, 3), correction=0) + (1 - share) * layer.running_var
-                return ((x.movedim(1, -1) - mean) / (variance + layer.eps).sqrt() * layer.weight + layer.bias).movedim(-1, 1)
+                return ((x.movedim(1, -1) - mean) / (variance + layer.eps).sqrt() * layer.weight + layer.bias).movedim(
+                    -1, 1
+                )
 
             layer.forward = forward
     return module
@@ -41,7 +43,9 @@ def test_blended_statistics_have_the_values_and_gradients_of_their_formula(organ
     torch.testing.assert_close(network.named(weights.grad), {name: p.grad for name, p in plain.named_parameters()})
 
 
-@pytest.mark.parametrize("norm", [nn.InstanceNorm2d(6), nn.GroupNorm(2, 6), nn.BatchNorm2d(6, track_running_stats=False)])
+@pytest.mark.parametrize(
+    "norm", [nn.InstanceNorm2d(6), nn.GroupNorm(2, 6), nn.BatchNorm2d(6, track_running_stats=False)]
+)
 def test_statistics_pooled_over_one_image_are_those_that_the_norm_measures_itself(norm):
     module = tiny_unet(outputs=2)
     module.first_norm = norm
@@ -49,4 +53,6 @@ def test_statistics_pooled_over_one_image_are_those_that_the_norm_measures_itsel
     image = torch.rand(1, 1, 12, 16, dtype=torch.float64)
     moments = measure_statistics(network, image, network.source_weights, 0.0)
     assert list(moments) == ["first_norm"]
-    torch.testing.assert_close(network.logits(image, network.source_weights, fixed_statistics(moments, 0.0)), module(image))
+    torch.testing.assert_close(
+        network.logits(image, network.source_weights, fixed_statistics(moments, 0.0)), module(image)
+    )

@@ -16,7 +16,9 @@ def adic(p, dropped):
     """Eq. 1 to 3 for one sample: p is (C, ...), and dropped (M, C, ...)."""
     passes, classes, pixels = len(dropped), len(p), p[0].numel()
     adi = sum(
-        2 * (p[c] * dropped[m, c]).sum() / (p[c].sum() + dropped[m, c].sum()) for m in range(passes) for c in range(classes)
+        2 * (p[c] * dropped[m, c]).sum() / (p[c].sum() + dropped[m, c].sum())
+        for m in range(passes)
+        for c in range(classes)
     ) / (passes * classes)
     mean = dropped.mean(0)
     entropy = -torch.xlogy(mean, mean).sum() / (pixels * classes)
@@ -49,7 +51,9 @@ class PlainTEGDA:
         features = []
         logits = self.pass_with(x, {self.bottleneck: lambda z: features.append(z.detach().clone()) or z})
         with torch.no_grad():
-            dropped = torch.stack([self.dropout_pass(x, draws.at("dropout", m)) for m in range(self.settings.dropout_passes)])
+            dropped = torch.stack(
+                [self.dropout_pass(x, draws.at("dropout", m)) for m in range(self.settings.dropout_passes)]
+            )
             q = [adic(p, dropped[:, i]) for i, p in enumerate(logits.softmax(1))]
             fused = torch.stack([fuse(z, q[i], self.bank) for i, z in enumerate(features[0])])
             refined = self.refined_pass(x, fused)
@@ -81,7 +85,9 @@ class PlainTEGDA:
         def dropout(name, rate):
             return lambda z: z * draws.at(name, 0).keep(z.shape, rate, z.device) / (1 - rate)
 
-        return self.pass_with(x, {name: dropout(name, p) for name, p in (own or {self.bottleneck: 0.5}).items()}).softmax(1)
+        return self.pass_with(
+            x, {name: dropout(name, p) for name, p in (own or {self.bottleneck: 0.5}).items()}
+        ).softmax(1)
 
     def pass_with(self, x, changes):
         hooks = [

@@ -62,7 +62,9 @@ def pseudo_breaks(image, label, lots, settings, window):
     count = min(math.ceil(settings.key_point_share * len(confident)), settings.max_key_points)
     lot = lots.numpy()
     frequencies = torch.meshgrid([torch.arange(side) - side // 2 for side in window], indexing="ij")
-    low = torch.stack([f.abs() <= settings.low_frequencies * s / 2 for f, s in zip(frequencies, window, strict=True)]).all(0)
+    low = torch.stack(
+        [f.abs() <= settings.low_frequencies * s / 2 for f, s in zip(frequencies, window, strict=True)]
+    ).all(0)
     axes = tuple(range(1, image.ndim))
 
     def box(corner):
@@ -141,13 +143,15 @@ class PlainTopoTTA:
                 label = label + F.interpolate(seen, shape, mode=mode).flip(flipped) / len(SCALES)
         foreground = 1 - label[0, 0]
         lots = draws.at("key points").uniform((1, *shape), x.device)[0]
-        hard, covered, _ = pseudo_breaks(x[0], foreground, lots, settings, [min(settings.window, side) for side in shape])
+        hard, covered, _ = pseudo_breaks(
+            x[0], foreground, lots, settings, [min(settings.window, side) for side in shape]
+        )
         weight = torch.where(covered & (foreground > 0.5), settings.break_weight, 1.0)
 
         generator = draws.at("student view").on_host()
         flipped, scale = flips(generator), generator.choice(SCALES)
         logits = class_logits(self.student(view(hard[None], flipped, scale)))
-        logits = F.interpolate(logits, shape, mode=mode).flip(flipped)
+        label, weight = view(label, flipped, scale), view(weight.to(x.dtype)[None, None], flipped, scale)[0]
         self._descend(self.optimizer, (weight * F.cross_entropy(logits, label, reduction="none")).mean())
         with torch.no_grad():
             for old, new in zip(self.teacher.parameters(), self.student.parameters(), strict=True):

@@ -62,13 +62,14 @@ class TopoTTA(Method[TopoTTASettings]):
         view = View.random(draws.at("student view").on_host(), images.ndim - 2)
         statistics, tracked = batch.statistics(state.student.values, rewiring), state.student.tracked()
         logits = self.network.logits(view.of(breaks.hard_images), tracked, statistics, encoder)
-        logits = view.undo(logits, images.shape[2:])
         emphasis = 1 + (self.settings.break_weight - 1) * (covered & breaks.teacher_foreground).to(logits.dtype)
-        loss = (emphasis * cross_entropy(label, logits)).mean()
+        loss = (view.of(emphasis[:, None])[:, 0] * cross_entropy(view.of(label), logits)).mean()
 
         student = state.student.stepped(loss, tracked, self.settings.learning_rate)
         teacher = student.values.lerp(state.teacher, self.settings.teacher_momentum)
-        breaks = replace(breaks, student_foreground=logits.detach().softmax(dim=1)[:, 0] < 0.5)
+        breaks = replace(
+            breaks, student_foreground=view.undo(logits.detach().softmax(dim=1), images.shape[2:])[:, 0] < 0.5
+        )
         return State(student, teacher, state.routers), Outcome(student.values, rewiring, loss.detach(), breaks)
 
     @torch.no_grad()

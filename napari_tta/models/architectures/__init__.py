@@ -1,8 +1,9 @@
-"""Networks that can be built from a model card. Each module here is one, and offers three things.
+"""Networks that can be built from a model card. Each module here is one, and offers four things.
 
 `recognise(shapes)` gives the card that a state dict's shapes imply, or None.
 `new_arguments(width)` gives the card's arguments for a network to be trained.
 `build(card)` gives the network.
+`ASSUMED` names those of the arguments that the shapes cannot tell.
 """
 
 import pkgutil

@@ -7,6 +7,7 @@ from torch import nn
 from napari_tta.models.architectures import Shapes
 from napari_tta.models.card import ModelCard
 
+ASSUMED = ("act",)
 _LEVELS = ("conv_0", "down_1.convs", "down_2.convs", "down_3.convs", "down_4.convs", "upcat_1.convs")
 
 
@@ -18,6 +19,7 @@ def recognise(shapes: Shapes) -> ModelCard | None:
     arguments = {
         "features": [shapes[f"{level}.conv_0.conv.weight"][0] for level in _LEVELS],
         "norm": "batch" if has_statistics else ["instance", {"affine": "conv_0.conv_0.adn.N.weight" in shapes}],
+        "act": ["leakyrelu", {"negative_slope": 0.1, "inplace": True}],
         "bias": "conv_0.conv_0.conv.bias" in shapes,
     }
     outputs = shapes["final_conv.weight"][0]

@@ -11,6 +11,8 @@ from napari_tta.errors import TTAError
 from napari_tta.models.architectures import Shapes
 from napari_tta.models.card import ModelCard
 
+ASSUMED = ()
+
 
 def recognise(shapes: Shapes) -> ModelCard | None:
     if "enc.down_path.0.conv_conv.0.weight" not in shapes:

@@ -10,6 +10,8 @@ from napari_tta.errors import TTAError
 from napari_tta.models.architectures import Shapes
 from napari_tta.models.card import ModelCard
 
+ASSUMED = ()
+
 _DROPOUT_BY_LEVEL = {1: 0.05, 2: 0.1, 3: 0.2, 4: 0.3, 5: 0.5}
 
 
