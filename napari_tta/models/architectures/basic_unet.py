@@ -5,27 +5,26 @@ from typing import Any
 from torch import nn
 
 from napari_tta.models.architectures import Shapes
+from napari_tta.models.architectures._monai import activation_at, monai_card, norm_at, upsampling_at
 from napari_tta.models.card import ModelCard
 
-ASSUMED = ("act",)
+ASSUMED = ("act", "norm", "dropout")
 _LEVELS = ("conv_0", "down_1.convs", "down_2.convs", "down_3.convs", "down_4.convs", "upcat_1.convs")
+_FIRST = "conv_0.conv_0"
 
 
 def recognise(shapes: Shapes) -> ModelCard | None:
-    if "conv_0.conv_0.conv.weight" not in shapes:
+    if f"{_FIRST}.conv.weight" not in shapes:
         return None
-    _, channels, *kernel = shapes["conv_0.conv_0.conv.weight"]
-    has_statistics = "conv_0.conv_0.adn.N.running_mean" in shapes
     arguments = {
         "features": [shapes[f"{level}.conv_0.conv.weight"][0] for level in _LEVELS],
-        "norm": "batch" if has_statistics else ["instance", {"affine": "conv_0.conv_0.adn.N.weight" in shapes}],
-        "act": ["leakyrelu", {"negative_slope": 0.1, "inplace": True}],
-        "bias": "conv_0.conv_0.conv.bias" in shapes,
+        "norm": norm_at(shapes, f"{_FIRST}.adn.N"),
+        "act": activation_at(shapes, f"{_FIRST}.adn.A", ["leakyrelu", {"negative_slope": 0.1, "inplace": True}]),
+        "bias": f"{_FIRST}.conv.bias" in shapes,
+        "upsample": upsampling_at(shapes, "upcat_4.upsample"),
+        "dropout": 0.0,
     }
-    outputs = shapes["final_conv.weight"][0]
-    return ModelCard.model_validate(
-        {"dimensions": len(kernel), "channels": channels, "outputs": outputs, "arguments": arguments}
-    )
+    return monai_card(shapes[f"{_FIRST}.conv.weight"], shapes["final_conv.weight"][0], arguments)
 
 
 def new_arguments(width: int | None) -> dict[str, Any]:
