@@ -12,6 +12,18 @@ class TTAError(Exception):
     """A failure whose message is fit to show to the user as it is."""
 
 
+class OutOfMemory(TTAError):
+    """The same work may succeed in smaller pieces."""
+
+
+class NeedsTrust(TTAError):
+    """Going on would run code that came with a file."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"{reason}: if you trust its source, pass --trust or trust=True.")
+        self.reason = reason
+
+
 class Stopped(BaseException):
     """The user stopped the work. Like KeyboardInterrupt, it passes through handlers of errors."""
 
@@ -20,16 +32,20 @@ def cause_of(error: Exception) -> str:
     """What went wrong, as one line without a full stop."""
     text = str(error).strip()
     if isinstance(error, ValidationError):
-        text = "; ".join(_complaint(dict(detail)) for detail in error.errors())
-    elif isinstance(error, MemoryError) or any(sign in text.lower() for sign in _OUT_OF_MEMORY_SIGNS):
+        text = _complaint(dict(error.errors()[0]))
+    elif _is_out_of_memory(error):
         text = "memory ran out, so choose a smaller working size or batch"
     elif isinstance(error, OSError) and error.strerror:
         text = error.strerror.lower()
     return text.splitlines()[0].rstrip(". ") if text else type(error).__name__
 
 
+def _is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in _OUT_OF_MEMORY_SIGNS)
+
+
 def _complaint(detail: dict) -> str:
-    key = ".".join(map(str, detail["loc"]))
+    key = str(detail["loc"][0]) if detail["loc"] else ""
     message = detail["msg"].removeprefix("Value error, ")
     if detail["type"] == "extra_forbidden":
         return f"{key} is not a known key"
@@ -46,4 +62,5 @@ def explained(what_failed: str) -> Iterator[None]:
     except TTAError:
         raise
     except Exception as error:
-        raise TTAError(f"{what_failed}: {cause_of(error)}.") from error
+        kind = OutOfMemory if _is_out_of_memory(error) else TTAError
+        raise kind(f"{what_failed}: {cause_of(error)}.") from error

@@ -7,7 +7,7 @@ contributions:
       title: Adapt a segmentation model to an image
       python_name: napari_tta.gui.dock:AdaptDock
     - id: napari-tta.read
-      title: Read NIfTI or calibrated TIFF
+      title: Read NIfTI, calibrated TIFF or a folder of slices
       python_name: napari_tta.gui.reader:get_reader
     - id: napari-tta.write_labels
       title: Write a mask in its image's place
@@ -18,7 +18,7 @@ contributions:
   readers:
     - command: napari-tta.read
       filename_patterns: ["*.nii", "*.nii.gz", "*.tif", "*.tiff"]
-      accepts_directories: false
+      accepts_directories: true
   writers:
     - command: napari-tta.write_labels
       display_name: Mask with spacing and affine

@@ -10,14 +10,14 @@ from napari_tta.io.files import image_files, mask_suffix, split_name
 SUMMARY, SETTINGS = "summary.csv", "settings.json"
 
 
-def expand_inputs(inputs: Iterable[Path], out: Path) -> list[Path]:
+def expand_inputs(inputs: Iterable[Path], out: Path, *, stacks: bool) -> list[Path]:
     """Files as given, and the images of each folder in sorted order, without the masks of an earlier run."""
     files: list[Path] = []
     for path in inputs:
         if not path.exists():
             raise TTAError(f"{path} does not exist.")
-        found = image_files(path) if path.is_dir() else [path]
-        if out.exists() and path.samefile(out):
+        found = image_files(path) if path.is_dir() and not stacks else [path.absolute() if path.is_dir() else path]
+        if not stacks and out.exists() and path.samefile(out):
             masks = {_mask_name(file, name) for file in found for name in _candidate_names(file)}
             found = [file for file in found if file.name not in masks]
         files += found

@@ -14,7 +14,7 @@ from napari_tta.methods.settings import Preset
 
 def adapt(
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, or folders of them.")],
-    model: Annotated[str, Option(help="A checkpoint, or the name of a bundled model.")],
+    model: Annotated[str, Option(help=options.MODEL_HELP)],
     out: Annotated[Path, Option(help="The folder for the masks, summary.csv and settings.json.")],
     method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.", show_default="topotta")] = None,
     preset: Annotated[
@@ -24,7 +24,11 @@ def adapt(
     settings: Annotated[Path | None, Option(help="A settings file; the other options take precedence.")] = None,
     size: options.Size = None,
     normalize: options.Normalize = None,
+    card: options.Card = None,
+    weights: options.Weights = None,
+    trust: options.Trust = False,
     axes: options.Axes = None,
+    stack: Annotated[bool, Option("--stack", help="Each folder is one stack of numbered slices.")] = False,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     seed: Annotated[int | None, Option(help="Fixes every random draw.", show_default="0")] = None,
@@ -32,23 +36,30 @@ def adapt(
 ) -> None:
     """Adapt a model to each image, and save the masks."""
     stored = SettingsFile.read(settings) if settings else SettingsFile()
+    stored.check_trust(trust)
     if stored.settings and (method not in (None, stored.method) or preset not in (None, stored.preset)):
         raise TTAError(f"{settings} already sets the method and its values: change them with --set, or leave it out.")
     chosen = stored.changed(
-        **_given(method=method, preset=preset, axes=axes),
-        settings=stored.settings | dict(map(_split, assignments or [])) | _given(seed=seed),
-        card=stored.card | _given(size=options.parse_size(size), normalize=normalize),
+        **options.given(method=method, preset=preset, axes=axes),
+        settings=stored.settings | options.parse_assignments(assignments) | options.given(seed=seed),
+        card=stored.card | options.parse_card(card, size, normalize),
     )
     values = chosen.resolved().model_dump()
 
     from napari_tta.batch.outputs import expand_inputs, mask_paths
 
-    masks = mask_paths(expand_inputs(inputs, out), out)
+    masks = mask_paths(expand_inputs(inputs, out, stacks=stack), out)
 
     from napari_tta import Adapter, load_model
     from napari_tta.batch.study import run_study
 
-    adapter = Adapter(load_model(model, **chosen.card), chosen.method, device=device, precision=precision, **values)
+    adapter = Adapter(
+        load_model(model, weights=weights, trust=trust, **chosen.card),
+        chosen.method,
+        device=device,
+        precision=precision,
+        **values,
+    )
     echo(" ".join([adapter.hardware.describe(), *adapter.notes]), err=True)
     failures = 0
     with options.progress_bar() as progress:
@@ -60,14 +71,3 @@ def adapt(
                 err=not row.mask,
             )
     raise Exit(1 if failures else 0)
-
-
-def _given(**values: object) -> dict[str, object]:
-    return {key: value for key, value in values.items() if value is not None}
-
-
-def _split(assignment: str) -> tuple[str, str]:
-    key, equals, value = assignment.partition("=")
-    if not equals:
-        raise TTAError(f"--set takes KEY=VALUE, not {assignment!r}.")
-    return key.strip().replace("-", "_"), value.strip()

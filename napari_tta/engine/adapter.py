@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
 from napari_tta.engine.memory import fitting_tile
 from napari_tta.engine.run import Carried, Run
 from napari_tta.engine.settings_file import SettingsFile
 from napari_tta.engine.step import Step
+from napari_tta.engine.subject import prepare
 from napari_tta.engine.workspace import Workspace
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.axes import with_axes
@@ -21,11 +23,12 @@ from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 from napari_tta.methods.catalogue import method_entry
 from napari_tta.methods.settings import Preset, Settings
 from napari_tta.models.device import Precision, choose_hardware
-from napari_tta.models.grid import Grid
 from napari_tta.models.model import Model
 from napari_tta.models.network import Network
 
 Image = ArrayLike | str | PathLike[str] | Scan
+Spacing = Sequence[float] | None
+Region = Sequence[slice] | slice | None
 
 
 class Adapter:
@@ -53,67 +56,77 @@ class Adapter:
         self._fitting_tile = fitting_tile(self.network, self.settings.largest_scale)
         self._latest: Run | None = None
 
-    def adapt(self, image: Image, axes: str | None = None, spacing: Sequence[float] | None = None) -> Run:
-        """Adapt to a new image: an array or a file. `spacing` has a value for each axis but the channels."""
-        run = self.start(image, axes, spacing)
+    def adapt(self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None) -> Run:
+        """Adapt to a new image: an array, a file or a folder of slices.
+
+        `spacing` and `region` have an entry for each axis but the channels. Results cover only the region.
+        """
+        run = self.start(image, axes, spacing=spacing, region=region)
         while not run.is_finished:
             run.advance()
         return run
 
-    def steps(self, image: Image, axes: str | None = None, spacing: Sequence[float] | None = None) -> Iterator[Step]:
+    def steps(
+        self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None
+    ) -> Iterator[Step]:
         """Like `adapt`, but each iteration runs only when its step is asked for."""
-        return iter(self.start(image, axes, spacing))
+        return iter(self.start(image, axes, spacing=spacing, region=region))
 
     def reset(self) -> None:
         """Forget all earlier images."""
         self._latest = None
 
-    def start(self, image: Image, axes: str | None = None, spacing: Sequence[float] | None = None) -> Run:
+    def start(self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None) -> Run:
         """A run on a new image, at step 0."""
-        return self._run(self._prepare(image, axes, spacing), self._latest.carried() if self._latest else Carried())
+        workspace = self._prepare(image, axes, spacing, region)
+        return self._run(workspace, self._latest.carried() if self._latest else Carried())
 
-    def redo(self, image: Image | None = None) -> Run:
+    def redo(self, image: Image | None = None, region: Region = None) -> Run:
         """A run with the present settings, from the state before the latest image: on that, or on one in its place."""
         if self._latest is None:
             raise TTAError("There is no image to adapt to again.")
-        workspace = self._latest.workspace if image is None else self._prepare(image, None, None)
-        if (workspace.tile, workspace.batch_size) != (self._tile, self.settings.batch_size):
-            workspace = self._workspace(workspace.scan, workspace.grid, workspace.samples)
-        return self._run(workspace, self._latest.inherited, self._latest)
+        workspace = self._latest.workspace if image is None else self._prepare(image, None, None, region)
+        return self._run(
+            workspace.with_layout(self._tile(), self.settings.batch_size), self._latest.inherited, self._latest
+        )
 
     def settings_file(self, axes: str | None = None, settings: Settings | None = None) -> SettingsFile:
         """With the size of tile that memory allowed, so that the file gives the same mask when more or less is free."""
         values = (settings or self.settings).model_dump()
-        values["tile"] = values["tile"] or self._fitting_tile
+        values["tile"] = values["tile"] or self._allowed_tile()
         return SettingsFile(method=self.method, settings=values, card=self.model.overrides, axes=axes)
 
-    @property
     def _tile(self) -> int:
-        return self.settings.tile or self._fitting_tile
+        return self.settings.tile or self._allowed_tile()
 
-    def _prepare(self, image: Image, axes: str | None, spacing: Sequence[float] | None) -> Workspace:
+    def _allowed_tile(self) -> int:
+        """Once a run has had to shrink its tiles, later ones keep them so."""
+        if self._latest and not self._latest.settings.tile:
+            self._fitting_tile = self._latest.workspace.tile
+        return self._fitting_tile
+
+    def _prepare(self, image: Image, axes: str | None, spacing: Spacing, region: Region) -> Workspace:
         with explained("Cannot prepare the image"):
             scan = with_axes(_as_scan(image), axes, self.model.card.channels)
             if spacing is not None:
                 scan = _with_spacing(scan, spacing)
-            grid = Grid.of(scan, self.model.card)
-            return self._workspace(scan, grid, grid.to_network(scan, self.model.card))
-
-    def _workspace(self, scan: Scan, grid: Grid, samples: Any) -> Workspace:
-        return Workspace(self.network, scan, grid, samples, self._tile, self.settings.batch_size)
+            subject = prepare(scan, self.model.card, [region] if isinstance(region, slice) else region)
+            return Workspace(self.network, subject, self._tile(), self.settings.batch_size)
 
     def _run(self, workspace: Workspace, inherited: Carried, earlier: Run | None = None) -> Run:
         self._latest = Run(self._method_type(self.network, self.settings), workspace, inherited, earlier)
         return self._latest
 
 
-def _as_scan(image: Image) -> Scan:
+def _as_scan(image: Any) -> Scan:
     if isinstance(image, Scan):
         return image
     if isinstance(image, str | PathLike):
         return read_image(Path(image))
-    data = np.asarray(image)
-    return Scan(data, UNKNOWN_AXIS * data.ndim)
+    if isinstance(image, torch.Tensor):
+        image = image.numpy(force=True)
+    data = image if hasattr(image, "chunks") else np.asarray(image)
+    return Scan(data, UNKNOWN_AXIS * len(data.shape))
 
 
 def _with_spacing(scan: Scan, spacing: Sequence[float]) -> Scan:

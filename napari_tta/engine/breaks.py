@@ -45,7 +45,7 @@ def list_breaks(workspace: Workspace, snapshot: Snapshot) -> list[PseudoBreak]:
                 for start in (corner, donors[image, index])
             )
             bridged = is_bridged(teacher[box], student[box], tuple(points[image, index] - corner))
-            found.append(PseudoBreak(window, donor, bridged))
+            found.append(PseudoBreak(np.sort(window, axis=0), np.sort(donor, axis=0), bridged))
     return found
 
 

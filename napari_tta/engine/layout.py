@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_tta.engine.subject import REFERENCE_SIDE
 from napari_tta.engine.tiles import Tiling
 from napari_tta.methods.base import Extent
+from napari_tta.models.network import Network
 
-_REFERENCE_SIDE = {2: 256, 3: 64}
+_LARGE = 8
 _TILES_IN_A_BATCH = {2: 2, 3: 1}
 
 
@@ -39,8 +41,10 @@ class Window:
         ]
         return functional.pad(view, missing[::-1], mode="replicate") if any(missing) else view
 
-    def extent(self, lengths: tuple[int, ...]) -> Extent:
-        return tuple((part.start / n, min(1.0, part.stop / n)) for part, n in zip(self.box, lengths, strict=True))
+    def extent(self, lengths: tuple[int, ...], within: Extent | None) -> Extent:
+        """In the whole image, of which the samples may be a region."""
+        axes = zip(self.box, lengths, within or [(0.0, 1.0)] * len(lengths), strict=True)
+        return tuple((a + (b - a) * part.start / n, a + (b - a) * min(1, part.stop / n)) for part, n, (a, b) in axes)
 
 
 class Layout:
@@ -49,16 +53,18 @@ class Layout:
     Windows without any contrast are left out: they hold nothing, and would only upset statistics and weights.
     """
 
-    def __init__(self, samples: Tensor, stride: tuple[int, ...], tile: int, batch_size: int) -> None:
-        self._samples, self._stride = samples, stride
-        shape, dimensions = tuple(samples.shape[2:]), len(stride)
+    def __init__(self, samples: Tensor, network: Network, tile: int, batch_size: int) -> None:
+        self._samples, self._stride, self._patch = samples, network.anatomy.stride, network.card.patch
+        shape, dimensions = tuple(samples.shape[2:]), network.card.dimensions
         pixels = tile**dimensions
-        if math.prod(shape) > pixels:
-            # Half, to leave room for the arrays of so large an image.
-            pixels //= 2
-            self.tiling = Tiling(shape, pixels // _TILES_IN_A_BATCH[dimensions], stride)
+        if len(samples) * math.prod(shape) > _LARGE * pixels:
+            pixels //= 2  # To leave room for the arrays of so large an image.
+        if self._patch:
+            self.tiling = Tiling.of_patches(shape, self._patch)
+        elif math.prod(shape) > tile**dimensions:
+            self.tiling = Tiling.within(shape, pixels // _TILES_IN_A_BATCH[dimensions], self._stride)
         else:
-            self.tiling = Tiling(shape, pixels, stride)
+            self.tiling = Tiling.within(shape, tile**dimensions, self._stride)
         self._contrast = self._contrasts(self.tiling)
         most = max(1, min(batch_size if dimensions == 2 else 1, pixels // math.prod(self.tiling.shape)))
         windows = list(self._contrast)
@@ -76,9 +82,9 @@ class Layout:
         """One batch's worth of pixels that stands for the whole: small tiles from the dimmest to the busiest."""
         if len(self.batches) == 1:
             return self.batches[0]
-        tiling = Tiling(
-            tuple(self._samples.shape[2:]), _REFERENCE_SIDE[len(self._stride)] ** len(self._stride), self._stride
-        )
+        shape = tuple(self._samples.shape[2:])
+        pixels = min(REFERENCE_SIDE[len(shape)] ** len(shape), math.prod(self.tiling.shape))
+        tiling = self.tiling if self._patch else Tiling.within(shape, pixels, self._stride)
         contrast = self._contrasts(tiling)
         ranked = sorted(contrast, key=contrast.__getitem__)
         count = math.ceil(len(self.batches[0]) * math.prod(self.tiling.shape) / math.prod(tiling.shape))

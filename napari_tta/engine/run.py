@@ -11,12 +11,13 @@ import torch
 from napari_tta.engine.layout import Window
 from napari_tta.engine.step import Step
 from napari_tta.engine.workspace import Norms, Snapshot, Workspace
-from napari_tta.errors import TTAError, explained
+from napari_tta.errors import OutOfMemory, TTAError, explained
 from napari_tta.methods.base import Method, Outcome
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.settings import AdaptingSettings, Settings, Stage
 
 SOURCE_STAGE = "Source model"
+_SMALLEST_TILE = {2: 128, 3: 32}
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,7 @@ class Run:
         if earlier and earlier.workspace is workspace:
             self._take_over(earlier)
         else:
-            tiled = not workspace.layout.tiling.is_whole
-            self._append(Snapshot({}, Outcome(workspace.network.source_weights), Norms(0, pooled=tiled)))
+            self._append(Snapshot({}, Outcome(workspace.network.source_weights), Norms(0, workspace.sees_parts)))
 
     @property
     def mask(self) -> np.ndarray:
@@ -97,7 +97,25 @@ class Run:
             yield self.advance()
 
     def advance(self) -> Step:
-        """Do the next iteration. If it fails or is stopped, the run is as it was."""
+        """Do the next iteration. If it fails or is stopped, the run is as it was.
+
+        If memory runs out, the run is made again with smaller tiles, unless the user has set their size.
+        """
+        try:
+            return self._iterate()
+        except OutOfMemory:
+            dimensions = self.workspace.network.card.dimensions
+            smaller = int(self.workspace.tile * 0.5 ** (1 / dimensions))
+            if self.settings.tile or smaller < _SMALLEST_TILE[dimensions]:
+                raise
+        # Outside the handler, whose traceback holds the failed pass's memory.
+        retry = Run(self.method, self.workspace.with_layout(smaller, self.workspace.batch_size), self.inherited)
+        while len(retry.steps) <= len(self.steps):
+            retry.advance()
+        self.workspace, self._states, self.steps = retry.workspace, retry._states, retry.steps
+        return self.steps[-1]
+
+    def _iterate(self) -> Step:
         done = len(self.steps) - 1
         iteration, state = self.plan[done], self._states[done]
         draws = Draws((self.settings.seed, self.starts_from.images)).at(iteration.stage.name, iteration.number)
@@ -121,7 +139,10 @@ class Run:
         assert isinstance(settings, AdaptingSettings)
         several = len(layout.batches) > 1
         sampled = several and (len(layout.batches) > settings.max_batches or not layout.tiling.is_whole)
-        norms = Norms(settings.test_statistics, pooled=sampled or (several and settings.pool_statistics))
+        norms = Norms(
+            settings.test_statistics,
+            pooled=sampled or self.workspace.sees_parts or (several and settings.pool_statistics),
+        )
         if not sampled:
             return layout.batches, sampled, norms
         generator = draws.at("batches").on_host()

@@ -60,7 +60,7 @@ class Step:
         space, threshold = self.workspace, self.settings.threshold
         return space.cached(
             (self.snapshot.serial, "mask", threshold),
-            lambda: maps.decode(space.grid, space.foreground(self.snapshot), threshold, space.network.card.mask_values),
+            lambda: maps.decode(space.grid, space.foreground(self.snapshot), threshold, space.network.card),
         )
 
     @property
@@ -73,13 +73,15 @@ class Step:
     @_on_demand
     def probability(self) -> np.ndarray:
         """With two classes, the foreground's. With more, that of each class along a new first axis."""
-        classes = self.workspace.foreground(self.snapshot).split(1, dim=1)
-        if len(classes) == 1:
+        grid, classes = self.workspace.grid, self.workspace.network.card.classes
+        if classes == 2:
             return self.foreground
-        result = np.empty((len(classes) + 1, *self.workspace.grid.sizes.values()), np.float32)
+        result = np.empty((classes, *grid.sizes.values()), np.float32)
         result[0] = 1 - self.foreground
-        for index, own in enumerate(classes, start=1):
-            result[index] = maps.total_probability(self.workspace.grid, own)
+        for index in range(1, classes):
+            result[index] = maps.total_probability(
+                grid, self.workspace.foreground(self.snapshot), slice(index - 1, index)
+            )
         return result
 
     @property

@@ -13,13 +13,12 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from napari_tta.engine.layout import Layout, Window
+from napari_tta.engine.subject import Subject
 from napari_tta.errors import TTAError
-from napari_tta.io.scan import Scan
 from napari_tta.methods.adic import dropout_agreement, entropy
-from napari_tta.methods.base import Batch, Outcome, Rewiring, unchanged
+from napari_tta.methods.base import Batch, Extent, Outcome, Rewiring, unchanged
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.settings import Settings
-from napari_tta.models.grid import Grid
 from napari_tta.models.network import Network, Patch, cropped
 from napari_tta.models.recording import Recording
 from napari_tta.models.statistics import Moments, fixed_statistics, live_statistics, measure_statistics
@@ -67,15 +66,25 @@ class AgreementMaps:
 
 
 class Workspace:
-    def __init__(self, network: Network, scan: Scan, grid: Grid, samples: Tensor, tile: int, batch_size: int) -> None:
-        self.network, self.scan, self.grid, self.samples = network, scan, grid, samples
+    def __init__(self, network: Network, subject: Subject, tile: int, batch_size: int) -> None:
+        self.network, self.subject = network, subject
+        self.scan, self.grid, self.samples = subject.scan, subject.grid, subject.samples
         self.tile, self.batch_size = tile, batch_size
-        self.layout = Layout(samples, network.anatomy.stride, tile, batch_size)
+        self.layout = Layout(self.samples, network, tile, batch_size)
         self._lock = RLock()
         # Room for the largest item, however large the image.
-        largest = 4 * max(4, network.card.classes - 1) * len(samples) * math.prod(grid.working_shape)
+        largest = 4 * max(4, network.card.classes - 1) * len(self.samples) * math.prod(self.grid.working_shape)
         self._cache: LRUCache = LRUCache(max(_CACHE_BYTES, largest), lambda item: getattr(item, "nbytes", 2**16))
         self._moments: LRUCache = LRUCache(4)
+
+    def with_layout(self, tile: int, batch_size: int) -> "Workspace":
+        same = (tile, batch_size) == (self.tile, self.batch_size)
+        return self if same else Workspace(self.network, self.subject, tile, batch_size)
+
+    @property
+    def sees_parts(self) -> bool:
+        """Whether a pass sees less than a whole plane or volume, whose statistics it must then be given."""
+        return self.subject.context is not None or not self.layout.tiling.is_whole
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         with self._lock:
@@ -87,17 +96,16 @@ class Workspace:
             return value
 
     def batch(self, windows: tuple[Window, ...], norms: Norms) -> Batch:
-        images = torch.stack([window.cut(self.samples) for window in windows]).to(self.network.hardware.device)
-        extents = tuple(window.extent(self.grid.working_shape) for window in windows)
-        return Batch(images, extents, self.grid.working_spacing, partial(self._statistics, norms))
+        images, extents = self._cut(windows)
+        statistics = partial(self._statistics, norms)
+        return Batch(images.to(self.network.hardware.device), extents, self.grid.working_spacing, statistics)
 
     def pooled_moments(self, test_share: float, weights: Tensor, rewiring: Rewiring = unchanged) -> Moments:
         key = (test_share, weights, rewiring)
         if key not in self._moments:
-            batch = self.batch(self.layout.reference, Norms(test_share, pooled=True))
-            self._moments[key] = measure_statistics(
-                self.network, batch.images, weights, test_share, rewiring(batch.extents)
-            )
+            images, extents = self.subject.context or self._cut(self.layout.reference)
+            images = images.to(self.network.hardware.device)
+            self._moments[key] = measure_statistics(self.network, images, weights, test_share, rewiring(extents))
         return self._moments[key]
 
     def foreground(self, snapshot: Snapshot) -> Tensor:
@@ -126,6 +134,10 @@ class Workspace:
             (snapshot.serial, "quality", _dropout_key(settings)),
             lambda: float(next(self._agreements(snapshot, settings, [self.layout.reference]))[1].mean()),
         )
+
+    def _cut(self, windows: tuple[Window, ...]) -> tuple[Tensor, tuple[Extent, ...]]:
+        extents = tuple(window.extent(self.grid.working_shape, self.subject.extent) for window in windows)
+        return torch.stack([window.cut(self.samples) for window in windows]), extents
 
     def _statistics(self, norms: Norms, weights: Tensor, rewiring: Rewiring = unchanged) -> Patch:
         if norms.pooled:

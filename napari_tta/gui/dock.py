@@ -1,26 +1,30 @@
 """The Adapt dock: it lays out the panels, and connects them to the session and the layers."""
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import napari
+from magicgui.widgets import CheckBox
 from qtpy.QtCore import QEvent, QTimer
 from qtpy.QtWidgets import QApplication, QTabWidget, QVBoxLayout, QWidget
 
+from napari_tta.errors import TTAError
 from napari_tta.gui.bench import Request
 from napari_tta.gui.export_panel import ExportPanel
 from napari_tta.gui.frames import Frame, Overlay
-from napari_tta.gui.input_panel import InputPanel
-from napari_tta.gui.layer_image import LayerImage
+from napari_tta.gui.image_panel import ImagePanel
 from napari_tta.gui.method_panel import MethodPanel
+from napari_tta.gui.model_panel import ModelPanel
 from napari_tta.gui.overlay_panel import OverlayPanel
 from napari_tta.gui.overlays import Overlays
+from napari_tta.gui.regions import Part
 from napari_tta.gui.session import Session
 from napari_tta.gui.status import Status
 from napari_tta.gui.timeline import Timeline
 from napari_tta.gui.widgets import aside, button, form, plain_label, row, scrolling
+
+_LONGEST_LIVE_SECONDS = 60
 
 
 class AdaptDock(QWidget):
@@ -31,8 +35,13 @@ class AdaptDock(QWidget):
         self.session = Session()
         choices = QWidget()
         rows = form(choices)
-        self.inputs = InputPanel(viewer, rows)
+        self.models = ModelPanel(self.session, rows)
+        self.images = ImagePanel(viewer, rows)
         self.methods = MethodPanel(rows)
+        self.live = CheckBox(
+            value=True, text="Live", tooltip="After a run, a change of a setting runs again by itself."
+        )
+        rows.addRow("Work on", row(self.images.part, self.live, stretch=0))
         self.toggles = OverlayPanel()
         self.overlays = Overlays(viewer, self._on_eye)
         self.exports = ExportPanel(viewer, self.session, self.overlays)
@@ -55,18 +64,20 @@ class AdaptDock(QWidget):
         QTimer.singleShot(0, self._load_first_model)
 
     def run(self) -> None:
-        self._start(math.inf)
+        if request := self._request():
+            self.session.start(request)
 
     def step(self) -> None:
-        run = self.session.run
-        if run and run.is_finished and self.inputs.layer.value and self._request() == self.session.request:
+        run, request = self.session.run, self._request()
+        if run and run.is_finished and request == self.session.request:
             counts = [stage.count_setting for stage in run.method.stages() if stage.count_setting]
             count = getattr(run.settings, counts[-1]) if counts else 0
             if not counts or count == run.settings.descriptions()[counts[-1]].high:
                 self.status.tell("This method has no further iteration.")
                 return
             self.methods.panel.set(**{counts[-1]: count + 1})
-        self._start(1)
+        if request:
+            self.session.start(replace(request, settings=self.methods.settings), iterations=1)
 
     def reset(self) -> None:
         self.session.reset()
@@ -84,7 +95,7 @@ class AdaptDock(QWidget):
         self.tabs = QTabWidget()
         self.tabs.addTab(self.methods.page, "Settings")
         self.tabs.addTab(scrolling(self.exports), "Export")
-        self.tabs.addTab(self.inputs.page, "Model card")
+        self.tabs.addTab(scrolling(self.models.editor), "Model card")
         buttons = row(self.run_button, self.step_button, self.stop_button, self.reset_button)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(6, 2, 6, 2)
@@ -99,7 +110,10 @@ class AdaptDock(QWidget):
         session.opened.connect(self._on_opened)
         session.frame_ready.connect(self._on_frame)
         session.run_failed.connect(self.overlays.mark_failed)
-        self.inputs.model_chosen.connect(self._load_model)
+        self.models.told.connect(self.status.tell)
+        self.models.loaded.connect(self._on_model)
+        self.models.editor.input_asked.connect(self._show_network_input)
+        self.methods.tuned.connect(self._on_tuned)
         self.methods.display_changed.connect(lambda values: session.change_display(**values))
         self.timeline.moved.connect(session.show)
         self.toggles.toggled.connect(self._on_toggle)
@@ -110,45 +124,49 @@ class AdaptDock(QWidget):
         if application := QApplication.instance():
             application.aboutToQuit.connect(session.close)
 
-    def _request(self) -> Request:
-        inputs, layer = self.inputs, self.inputs.layer.value
-        return Request(
-            inputs.model.value,
-            inputs.card_changes,
-            layer.unique_id,
-            inputs.axes.value.strip() or None,
-            self.methods.method.value,
-            self.methods.settings,
-            LayerImage.from_layer(layer),
-        )
-
-    def _start(self, iterations: float) -> None:
-        if self.inputs.layer.value is None:
-            self.status.complain("Open an image first.")
-            return
+    def _request(self) -> Request | None:
+        images, methods = self.images, self.methods
+        try:
+            image, bounds = images.image(), images.bounds()
+        except TTAError as error:
+            self.status.complain(str(error))
+            return None
         self.status.tell("")
-        self.session.start(self._request(), iterations)
+        layer_id, axes = images.layer.value.unique_id, images.axes.value.strip() or None
+        return Request(self.models.choice, layer_id, axes, bounds, methods.method.value, methods.settings, image)
+
+    def _on_tuned(self) -> None:
+        layer, latest = self.images.layer.value, self.session.latest_request
+        if not (self.live.value and layer and latest and latest.layer_id == layer.unique_id):
+            return
+        if self.images.part.value is Part.WHOLE and (self.session.seconds_in_all or 0) > _LONGEST_LIVE_SECONDS:
+            self.images.part.value = Part.VISIBLE
+        if request := self._request():
+            self.session.start(request, live=True)
 
     def _load_first_model(self) -> None:
         self.session.errand(self.session.bench.describe_hardware, self.hardware.setText)
-        self._load_model(self.inputs.model.value)
+        self.models.load()
 
-    def _load_model(self, source: str) -> None:
-        self.status.tell("")
-        self.session.errand(partial(self.session.bench.load, source), partial(self._on_model, source))
+    def _on_model(self) -> None:
+        if self.models.model:
+            self.images.expect_channels(self.models.model.card.channels)
 
-    def _on_model(self, source: str, model: Any) -> None:
-        self.inputs.show_card(source, model.card)
-        if not model.has_card:
-            self.status.tell(
-                "This checkpoint has no model card: set the input size and normalisation it was trained with."
-            )
+    def _show_network_input(self) -> None:
+        def add(array: Any) -> None:
+            self._viewer.add_image(array, name="network input", rgb=False, metadata={"overlay": "network input"})
+
+        if request := self._request():
+            self.session.errand(partial(self.session.bench.network_input, request), add)
 
     def _on_opened(self) -> None:
         request, run, adapter = self.session.request, self.session.run, self.session.adapter
         assert request and run and adapter
         layer = next((layer for layer in self._viewer.layers if layer.unique_id == request.layer_id), None)
-        self.overlays.attach(layer, replace(request.image.origin, axes=run.axes, checkpoint=adapter.model.path))
+        subject, axes = run.workspace.subject, run.axes[: len(request.image.units)]
+        origin = replace(request.image.origin, axes=axes, header=subject.scan.header, checkpoint=adapter.model.path)
+        corner = [subject.box[axis].start if axis in subject.box else 0 for axis in axes]
+        self.overlays.attach(layer, origin, request.image.level, corner if subject.box else ())
 
     def _on_frame(self, frame: Frame) -> None:
         kept = len(self.overlays.edits.kept)
@@ -165,7 +183,8 @@ class AdaptDock(QWidget):
         self.toggles.toggles[overlay].value = visible
 
     def _on_layer_removed(self, event: Any) -> None:
-        if self.session.is_working_on(event.value.unique_id):
+        latest = self.session.latest_request
+        if self.session.is_running and latest and latest.layer_id == event.value.unique_id:
             self.session.stop()
             self.status.tell("Stopped, because the image was removed.")
 
@@ -179,5 +198,5 @@ class AdaptDock(QWidget):
     def _close(self) -> None:
         self.session.close()
         self.overlays.close()
-        self.inputs.close()
+        self.images.close()
         self._viewer.layers.events.removed.disconnect(self._on_layer_removed)

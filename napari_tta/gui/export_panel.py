@@ -4,8 +4,8 @@ from functools import partial
 from pathlib import Path
 
 from napari.components import ViewerModel
-from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QFileDialog, QWidget
 
 from napari_tta.errors import TTAError
 from napari_tta.gui.exports import Export, mask_export, step_exports
@@ -13,7 +13,7 @@ from napari_tta.gui.frames import Overlay
 from napari_tta.gui.layer_image import LayerImage
 from napari_tta.gui.overlays import Overlays, is_overlay
 from napari_tta.gui.session import Session
-from napari_tta.gui.widgets import button, form, plain_label, row
+from napari_tta.gui.widgets import agreed, button, form, plain_label, row
 from napari_tta.io.atomic import refuse_to_replace
 from napari_tta.io.files import split_name
 
@@ -84,7 +84,7 @@ class ExportPanel(QWidget):
         if not path.name.lower().endswith(export.suffixes):
             raise TTAError(f"This is saved as {', '.join(export.suffixes)}, not as {path.suffix}.")
         self._folder = path.parent
-        return path if not path.exists() or self._may_replace(path) else None
+        return path if not path.exists() or agreed(self, f"Replace {path.name}?") else None
 
     def _inputs(self) -> list[Path | None]:
         """This run's image first, then its checkpoint and every other open image."""
@@ -96,13 +96,6 @@ class ExportPanel(QWidget):
             adapter.model.path,
             *(LayerImage.from_layer(one).origin.path for one in images),
         ]
-
-    def _may_replace(self, path: Path) -> bool:
-        choices = QMessageBox.StandardButton
-        box = QMessageBox(QMessageBox.Icon.Question, "Export", f"Replace {path.name}?", choices.Yes | choices.No, self)
-        box.setTextFormat(Qt.TextFormat.PlainText)
-        box.setDefaultButton(choices.No)
-        return box.exec() == choices.Yes
 
     def _on_saved(self, path: Path, note: str | None) -> None:
         self.told.emit(f"Saved {path.name}. {note or ''}".strip())

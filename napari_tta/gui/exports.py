@@ -49,8 +49,10 @@ def step_exports(request: Request, adapter: "Adapter", run: "Run", step: "Step",
     suffix = split_name(source)[1] if source and split_name(source)[1] in nifti.SUFFIXES else ".tif"
 
     def write_settings(path: Path) -> str | None:
-        axes = request.image.origin.in_file_order(run.axes) if request.axes else None
+        axes = request.image.origin.in_file_order(run.axes[: len(request.image.origin.order)]) if request.axes else None
         adapter.settings_file(axes, run.settings_until(step.index)).write(path)
+        if run.workspace.subject.box:
+            return "They were tuned on a part, and apply to whole images."
         if run.starts_from.images:
             return "They give the same mask only after the same earlier images."
         return None

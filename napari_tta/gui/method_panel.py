@@ -15,7 +15,8 @@ _CUSTOM = "custom"
 
 class MethodPanel(QObject):
     display_changed = Signal(dict)
-    changed = Signal()
+    tuned = Signal()
+    """A setting has changed that needs new iterations."""
 
     def __init__(self, rows: QFormLayout) -> None:
         super().__init__()
@@ -59,6 +60,8 @@ class MethodPanel(QObject):
     def _on_setting(self, name: str) -> None:
         if self.settings.descriptions()[name].group == DISPLAY:
             self.display_changed.emit({name: getattr(self.settings, name)})
+        else:
+            self.tuned.emit()
         self._reflect()
 
     def _reflect(self) -> None:
@@ -67,4 +70,3 @@ class MethodPanel(QObject):
             self.preset.value = [*presets, _CUSTOM][0]
             self.continual.value = self.settings.is_continual
         self.continual.enabled = isinstance(self.settings, LearningSettings)
-        self.changed.emit()

@@ -1,6 +1,6 @@
 """The layers that show a step, in the place of their image."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -33,6 +33,8 @@ class Overlays:
         self._origin: Origin | None = None
         self._channel_axis: int | None = None
         self._remark = ""
+        self._level = 0
+        self._corner: Sequence[int] = ()
         viewer.layers.events.removed.connect(self._on_removed)
 
     @property
@@ -46,14 +48,17 @@ class Overlays:
         if layer:
             layer.visible = visible
 
-    def attach(self, source: Layer | None, origin: Origin | None = None) -> None:
-        """Say which image the next frames belong to."""
+    def attach(
+        self, source: Layer | None, origin: Origin | None = None, level: int = 0, corner: Sequence[int] = ()
+    ) -> None:
+        """Say which image the next frames belong to: a level of a layer, from a corner on."""
         for key in PLACEMENT:
             if self._source is not None:
                 getattr(self._source.events, key).disconnect(self._place_all)
             if source is not None:
                 getattr(source.events, key).connect(self._place_all)
         self._source, self._origin, self._remark = source, origin, ""
+        self._level, self._corner = level, corner
         has_channel_slider = source is not None and origin is not None and "C" in origin.axes[: source.ndim]
         self._channel_axis = origin.axes.index("C") if origin and has_channel_slider else None
 
@@ -139,7 +144,12 @@ class Overlays:
         if layer and (layer.ndim != ndim or layer.data.ndim != data.ndim):
             self._discard(overlay)
         if overlay not in self.layers:
-            options = style(overlay) | extra | placement_of(self._source) | {"visible": overlay in self._visible}
+            options = (
+                style(overlay)
+                | extra
+                | placement_of(self._source, self._level, self._corner)
+                | {"visible": overlay in self._visible}
+            )
             layer = self.layers[overlay] = LAYER_TYPES[overlay](
                 data, name=self._name(overlay), metadata={"overlay": str(overlay)}, **options
             )
@@ -168,7 +178,7 @@ class Overlays:
     def _place(self, layer: Layer) -> None:
         if self._source is not None and layer.ndim == self._source.ndim:
             present = placement_of(layer)
-            for key, value in placement_of(self._source).items():
+            for key, value in placement_of(self._source, self._level, self._corner).items():
                 if not np.array_equal(present[key], value):
                     setattr(layer, key, value)
 

@@ -15,8 +15,11 @@ LayerData = tuple[Any, dict[str, Any], str]
 
 
 def get_reader(path: str | list[str]) -> "Callable[[str], list[LayerData]] | None":
-    readable = isinstance(path, str) and split_name(Path(path))[1] in nifti.SUFFIXES + tiff.SUFFIXES
-    return read_layers if readable else None
+    if not isinstance(path, str):
+        return None
+    if Path(path).is_dir():
+        return read_layers if any(split_name(file)[1] for file in Path(path).iterdir()) else None
+    return read_layers if split_name(Path(path))[1] in nifti.SUFFIXES + tiff.SUFFIXES else None
 
 
 def read_layers(path: str) -> list[LayerData]:

@@ -1,6 +1,7 @@
 """What the Adapt dock does, apart from how it looks: it decides on the worker's next job."""
 
 import math
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,11 +12,16 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_tta.gui.bench import Bench, Request
 from napari_tta.gui.frames import Frame, Overlay, render
+from napari_tta.gui.pace import Pace
 from napari_tta.gui.worker import Worker
 
 if TYPE_CHECKING:
     from napari_tta.engine.adapter import Adapter
     from napari_tta.engine.run import Run
+    from napari_tta.engine.step import Step
+
+_LIVE_FRAME_SECONDS = 0.9
+_PREPARED_RUN_SECONDS = 30
 
 
 class Session(QObject):
@@ -43,6 +49,8 @@ class Session(QObject):
         self._iterations_left: float = 0
         self._follows_run = self._is_stale = self._may_score = self.is_closed = False
         self._scored: set[int] = set()
+        self._seen: set[int] = set()
+        self._is_live, self._shown_at, self._pace = False, 0.0, Pace()
         self._doing = ""
         self._worker.idle.connect(self._next)
         self._worker.failed.connect(self._on_failure)
@@ -63,19 +71,29 @@ class Session(QObject):
     def is_opening(self) -> bool:
         return self.is_running and self._to_open is not None
 
-    def is_working_on(self, layer_id: object) -> bool:
-        request = self._to_open or self.request
-        return self.is_running and request is not None and request.layer_id == layer_id
+    @property
+    def latest_request(self) -> Request | None:
+        return self._to_open or self.request
 
-    def start(self, request: Request, iterations: float = math.inf) -> None:
+    @property
+    def seconds_left(self) -> float | None:
+        return self._pace.seconds_for(self.run.plan[len(self.run.steps) - 1 :]) if self.run else None
+
+    @property
+    def seconds_in_all(self) -> float | None:
+        return self._pace.seconds_for(self.run.plan) if self.run else None
+
+    def start(self, request: Request, iterations: float = math.inf, *, live: bool = False) -> None:
+        """A live run spends little on showing the steps before its last."""
+        self._is_live, self._shown_at = live, time.monotonic()
         self._to_open, self._iterations_left, self._follows_run, self._may_score = request, iterations, True, True
         self._interrupt("open", "advance", "render", "score")
 
     def change_display(self, **values: Any) -> None:
         """Apply settings that need no new iteration."""
-        if request := self._to_open or self.request:
+        if request := self.latest_request:
             self._to_open = replace(request, settings=request.settings.changed(**values))
-            self._interrupt("open")
+            self._interrupt("open", "score")
 
     def stop(self) -> None:
         self._to_open, self._iterations_left, self._may_score = None, 0, False
@@ -113,7 +131,7 @@ class Session(QObject):
         self._worker.close()
 
     def _interrupt(self, *kinds: str) -> None:
-        if self.is_busy and self._doing in kinds:
+        if self.is_busy and self._doing in (*kinds, "prepare"):
             self._worker.cancel()
         self._next()
 
@@ -138,28 +156,46 @@ class Session(QObject):
             self.index, self._is_stale = len(self.run.steps) - 1, True
         step = self.run.steps[self.index]
         scored = step.snapshot.serial in self._scored
-        if self._is_stale:
+        hurried = self._is_live and self.is_running and self._follows_run
+        if self._is_stale and not (hurried and time.monotonic() - self._shown_at < _LIVE_FRAME_SECONDS):
             return "render", partial(render, step, self._overlays, scored=scored), self._on_frame
-        if self._may_score and not scored and (Overlay.HEAT_MAP in self._overlays or not self.is_running):
+        if (
+            self._may_score
+            and not scored
+            and (not self.is_running or (Overlay.HEAT_MAP in self._overlays and not hurried))
+        ):
             return "score", partial(render, step, self._overlays, scored=True), self._on_frame
-        return ("advance", self.run.advance, self._on_advanced) if self.is_running else None
+        if self.is_running:
+            return "advance", self.run.advance, partial(self._on_advanced, time.monotonic())
+        # So that scrubbing finds the steps ready that a live run has passed over.
+        unseen = [one for one in self.run.steps if one.snapshot.serial not in self._seen]
+        if unseen and self._may_score and (self.seconds_in_all or 0) < _PREPARED_RUN_SECONDS:
+            return "prepare", partial(render, unseen[-1], frozenset(), scored=False), self._on_prepared
+        return None
 
     def _on_opened(self, opened: "tuple[Adapter, Run]") -> None:
         self.request, self._to_open = self._to_open, None
+        if self.run is None or self.run.workspace is not opened[1].workspace:
+            self._pace, self._seen = Pace(), set()
         self.adapter, self.run = opened
         self.index, self._is_stale = min(self.index, len(self.run.steps) - 1), True
         if self.is_running:
             self._scored.clear()
         self.opened.emit()
 
-    def _on_advanced(self, step: object) -> None:
+    def _on_advanced(self, started_at: float, step: "Step") -> None:
         self._iterations_left -= 1
+        self._pace.note(step.stage, time.monotonic() - started_at)
+
+    def _on_prepared(self, frame: Frame) -> None:
+        self._seen.add(frame.step.snapshot.serial)
 
     def _on_frame(self, frame: Frame) -> None:
         if frame.quality is not None:
             self._scored.add(frame.step.snapshot.serial)
         self._is_stale = frame.step.index != self.index
-        self.frame = frame
+        self.frame, self._shown_at = frame, time.monotonic()
+        self._on_prepared(frame)
         self.frame_ready.emit(frame)
 
     def _on_failure(self, message: str) -> None:

@@ -61,10 +61,17 @@ class Status(QWidget):
             return "Loading the model…" if session.is_busy else "Choose a model and an image, then press Run."
         done = len(run.steps) - 1
         if session.is_running and not run.is_finished:
-            return f"Adapting: iteration {done + 1} of {len(run.plan)}…"
+            left = session.seconds_left or 0
+            time_left = (
+                f", about {left / 60:.0f} min left" if left > 90 else f", about {left:.0f} s left" if left > 1 else ""
+            )
+            return f"Adapting: iteration {done + 1} of {len(run.plan)}{time_left}…"
         earlier = run.starts_from.images
         start = (
             f"the weights adapted to {earlier} earlier image{'s' * (earlier > 1)}" if earlier else "the source weights"
         )
-        state = f"Done, from {start}." if run.is_finished else f"Paused after iteration {done}: Run or Step goes on."
+        part = " on a part" if run.workspace.subject.box else ""
+        state = (
+            f"Done{part}, from {start}." if run.is_finished else f"Paused after iteration {done}: Run or Step goes on."
+        )
         return " ".join([state, *session.adapter.notes])

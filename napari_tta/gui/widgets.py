@@ -5,7 +5,7 @@ from typing import Any
 
 from magicgui.widgets import ComboBox, PushButton, Widget
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QScrollArea, QSizePolicy, QWidget
+from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QMessageBox, QScrollArea, QSizePolicy, QWidget
 
 
 def plain_label(text: str = "") -> QLabel:
@@ -23,6 +23,14 @@ def plain_label(text: str = "") -> QLabel:
 def aside(label: QLabel) -> QLabel:
     label.setStyleSheet("font-size: 8pt; font-style: italic;")
     return label
+
+
+def agreed(parent: QWidget, question: str) -> bool:
+    choices = QMessageBox.StandardButton
+    box = QMessageBox(QMessageBox.Icon.Question, "Test-Time Adaptation", question, choices.Yes | choices.No, parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setDefaultButton(choices.No)
+    return box.exec() == choices.Yes
 
 
 def button(text: str, tooltip: str, action: Callable[[], Any]) -> PushButton:

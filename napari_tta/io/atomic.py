@@ -23,6 +23,8 @@ def write_text(path: Path, text: str) -> None:
 
 
 def refuse_to_replace(path: Path, inputs: Iterable[Path | None]) -> None:
-    """Fail if `path` is one of the inputs, under any name."""
-    if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
+    """Fail if `path` is one of the inputs, under any name, or a slice of one that is a folder."""
+    if path.exists() and any(
+        one and one.exists() and (path.samefile(one) or path.parent.samefile(one)) for one in inputs
+    ):
         raise TTAError(f"{path.name} is an input and is never replaced: choose another name.")

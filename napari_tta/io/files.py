@@ -9,6 +9,7 @@ from napari_tta.errors import TTAError, explained
 from napari_tta.io import nifti, picture, tiff
 from napari_tta.io.atomic import atomically, refuse_to_replace
 from napari_tta.io.scan import Scan
+from napari_tta.io.slices import read_stack
 
 _FORMATS = {suffix: module for module in (nifti, tiff, picture) for suffix in module.SUFFIXES}
 
@@ -30,20 +31,23 @@ def image_files(folder: Path) -> list[Path]:
 
 def mask_suffix(source: Path) -> str:
     """The suffix of the format that keeps the source's geometry."""
-    suffix = split_name(source)[1]
+    suffix = ".tif" if source.is_dir() else split_name(source)[1]
     if suffix in tiff.SUFFIXES:
         return suffix.removeprefix(".ome")
     return suffix if suffix in nifti.SUFFIXES else ".png"
 
 
 def read_image(path: Path) -> Scan:
+    """A folder is read as a stack of numbered slices."""
+    if path.is_dir():
+        return read_stack(image_files(path), read_image)
     with explained(f"Cannot read {path.name}"):
         return _format_of(path).read(path)
 
 
 def read_labels(path: Path) -> Scan:
     with explained(f"Cannot read {path.name}"):
-        scan = picture.read(path, palette_indices=True) if _format_of(path) is picture else read_image(path)
+        scan = nifti.read(path) if _format_of(path) is nifti else _format_of(path).read(path, palette_indices=True)
     if "C" in scan.axes:
         channels = scan.arranged("C" + scan.grid_axes).data[: 3 if scan.rgb else None]
         if (channels != channels[0]).any():

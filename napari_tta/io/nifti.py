@@ -5,7 +5,9 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from nibabel.orientations import axcodes2ornt, ornt_transform
 
+from napari_tta.io.limits import check_size
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 from napari_tta.io.units import convert_length
 
@@ -17,6 +19,7 @@ _SECONDS = {"msec": 1e-3, "usec": 1e-6}
 
 def read(path: Path) -> Scan:
     image: Any = nib.load(path, mmap=False)
+    check_size(image.shape, path.name)
     data = np.asanyarray(image.dataobj)
     # The standard reserves the fourth axis for time, but channels are often stored there too.
     axes = "XYZTC" if data.ndim == 5 else f"XYZ{UNKNOWN_AXIS}"[: data.ndim]
@@ -31,6 +34,15 @@ def read(path: Path) -> Scan:
         data, axes = np.stack([data[colour] for colour in data.dtype.names], axis=-1), axes + "C"
     rgb = bool(image.get_data_dtype().names)
     return Scan(data, axes, spacing, unit=_UNITS.get(length_unit), header=image.header, path=path, rgb=rgb)
+
+
+def oriented_axes(scan: Scan, orientation: str | None) -> tuple[dict[str, str], str]:
+    """For X, Y and Z to point as in "RAS": which of the scan's axes each is, and those that run the other way."""
+    if orientation is None or scan.header is None:
+        return {axis: axis for axis in "XYZ"}, ""
+    present = nib.io_orientation(scan.header.get_best_affine())
+    turns = list(zip("XYZ", ornt_transform(present, axcodes2ornt(tuple(orientation))), strict=True))
+    return {"XYZ"[int(to)]: axis for axis, (to, _) in turns}, "".join(axis for axis, (_, sign) in turns if sign < 0)
 
 
 def write(path: Path, scan: Scan) -> None:

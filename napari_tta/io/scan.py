@@ -13,6 +13,7 @@ UNKNOWN_AXIS = "?"
 @dataclass(frozen=True, eq=False)
 class Scan:
     data: np.ndarray
+    """Or anything that can be sliced like one, such as a dask or zarr array, until it is cropped."""
     axes: str
     """A letter of TZYXC for each axis, or "?" where the file does not say."""
     spacing: Mapping[str, float] = field(default_factory=dict)
@@ -42,6 +43,21 @@ class Scan:
     def expanded(self, order: str) -> np.ndarray:
         """The data with exactly the axes of `order`; those that the scan lacks have length 1."""
         return self.arranged(order).data[tuple(slice(None) if axis in self.axes else None for axis in order)]
+
+    def cropped(self, box: Mapping[str, range]) -> Self:
+        """A part in memory, which stays in its place in the world."""
+        data = np.asarray(
+            self.data[tuple(slice(box[a].start, box[a].stop) if a in box else slice(None) for a in self.axes)]
+        )
+        origin = {axis: self.origin.get(axis, 0) + part.start * self.spacing.get(axis, 1) for axis, part in box.items()}
+        header = self.header
+        if header is not None and box:
+            header, shift = header.copy(), np.eye(4)
+            shift[:3, 3] = [box[axis].start if axis in box else 0 for axis in "XYZ"]
+            header.set_data_shape([data.shape[self.axes.index(axis)] for axis in "XYZTC" if axis in self.axes])
+            header.set_qform(self.header.get_qform() @ shift, int(self.header["qform_code"]))
+            header.set_sform(self.header.get_sform() @ shift, int(self.header["sform_code"]))
+        return replace(self, data=data, origin={**self.origin, **origin}, header=header)
 
     def on_grid(self, data: np.ndarray) -> Self:
         """A result in this scan's place. One axis more than a mask has is a leading axis of classes."""

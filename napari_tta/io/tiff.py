@@ -1,5 +1,7 @@
 """TIFF, with the calibration of ImageJ, OME or the resolution tags."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -8,12 +10,23 @@ import numpy as np
 import tifffile
 
 from napari_tta.errors import TTAError
+from napari_tta.io.limits import check_size
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 from napari_tta.io.units import convert_length, length_unit
 
 SUFFIXES = (".ome.tiff", ".ome.tif", ".tiff", ".tif")
 
 _SECONDS = {"ms": 1e-3, "msec": 1e-3, "min": 60.0, "h": 3600.0}
+# By the value of the Orientation tag.
+_UPRIGHT: dict[int, Callable[[np.ndarray], np.ndarray]] = {
+    2: np.fliplr,
+    3: partial(np.rot90, k=2),
+    4: np.flipud,
+    5: partial(np.swapaxes, axis1=0, axis2=1),
+    6: partial(np.rot90, k=-1),
+    7: lambda data: np.rot90(data, 2).swapaxes(0, 1),
+    8: np.rot90,
+}
 
 
 class _Calibration(NamedTuple):
@@ -22,15 +35,31 @@ class _Calibration(NamedTuple):
     unit: str | None
 
 
-def read(path: Path) -> Scan:
+def read(path: Path, *, palette_indices: bool = False) -> Scan:
     with tifffile.TiffFile(path) as file:
         series = file.series[0]
         page: Any = series.keyframe
+        is_imagej = file.is_imagej
+        check_size(series.shape, path.name)
         data, axes = series.asarray(), series.axes
+        turn = page.tags.valueof("Orientation")
         if len(file.series) > 1 and not file.is_ome and all(other.shape == series.shape for other in file.series):
             # A stack that was written one page at a time.
             data, axes = np.stack([other.asarray() for other in file.series]), "Q" + axes
         calibration = _ome_calibration(file.ome_metadata) if file.ome_metadata else _tag_calibration(file, page)
+    if axes in ("YX", "YXS") and turn in _UPRIGHT:
+        data = _UPRIGHT[turn](data)
+    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and data.dtype.kind in "bu" and not is_imagej:
+        data = ~data
+    # ImageJ keeps its lookup table there, over values that are intensities.
+    if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not is_imagej:
+        palette = (page.colormap // 256 if page.colormap.max() > 255 else page.colormap).astype(np.uint8).T
+        if not np.ptp(palette[np.unique(data)], axis=1).any():
+            data = palette[data, 0]
+        elif not palette_indices:
+            data, axes = palette[data], axes + "S"
+    if axes.endswith("S") and data.shape[-1] == 2 and page.extrasamples and page.extrasamples[0]:
+        data, axes = data[..., 0], axes[:-1]  # Grey with alpha.
     rgb = "S" in axes and page.photometric != tifffile.PHOTOMETRIC.MINISBLACK
     if rgb and file.is_shaped and page.planarconfig == tifffile.PLANARCONFIG.SEPARATE:
         # tifffile stores any array of three or four planes so, be they colours or slices.

@@ -10,7 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from torch import Tensor
 
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.settings import Settings, Stage
+from napari_tta.methods.settings import AdaptingSettings, Settings, Stage
 from napari_tta.models.network import Network, Patch
 
 S = TypeVar("S", bound=Settings)
@@ -75,6 +75,8 @@ class Method(Generic[S]):
 
     def notes(self) -> list[str]:
         """What the user should know of how the method runs on this network. Raises if it cannot run at all."""
+        if isinstance(self.settings, AdaptingSettings) and not self.network.anatomy.batch_norms:
+            return ["The network has no batch norm, so test_statistics has no effect."]
         return []
 
     def begin(self, carried: Any) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from napari_tta.methods.settings import VIEW_SCALES
+from napari_tta.models.card import ModelCard
 from napari_tta.models.resampling import interpolate
 
 
@@ -16,9 +17,10 @@ class View:
     """The tensor axes that are reversed."""
 
     @classmethod
-    def random(cls, generator: np.random.Generator, dimensions: int, scale: float | None = None) -> "View":
-        flipped = tuple(axis + 2 for axis in range(dimensions) if generator.random() < 0.5)
-        return cls(scale or float(generator.choice(VIEW_SCALES)), flipped)
+    def random(cls, generator: np.random.Generator, card: ModelCard, scale: float | None = None) -> "View":
+        flipped = tuple(axis + 2 for axis in range(card.dimensions) if generator.random() < 0.5)
+        scale = scale or float(generator.choice(VIEW_SCALES))
+        return cls(min(scale, 1) if card.patch else scale, flipped)  # Such a network takes nothing larger.
 
     def of(self, images: Tensor) -> Tensor:
         shape = tuple(max(1, round(self.scale * length)) for length in images.shape[2:])

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_tta.errors import TTAError, explained
+from napari_tta.models.card import ModelCard
 
 CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
 BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
@@ -56,6 +57,7 @@ class Anatomy:
     values_per_pixel: float
     """How many numbers all layers put out for each pixel of the input, from which memory is estimated."""
     outputs: int
+    output_shapes: Mapping[int | str, tuple[int, ...]]
 
     def done_by(self, time: int) -> list[Call]:
         """The outermost calls that have ended by then."""
@@ -63,20 +65,31 @@ class Anatomy:
         return [call for call in done if not any(other.start < call.start < other.end for other in done)]
 
 
-def main_output(output: Any) -> Tensor:
-    """Of several outputs, the first of those with the most pixels."""
+def main_output(output: Any, choice: int | str | None = None) -> Tensor:
+    """Of several outputs the chosen one, or else the first of those with the most pixels."""
+    parts = _outputs(output)
+    if choice is None:
+        return max(parts.values(), key=lambda part: math.prod(part.shape[2:]))
+    if isinstance(choice, int) and -len(parts) <= choice < 0:
+        return list(parts.values())[choice]
+    if choice not in parts:
+        raise TTAError(f"The network has no output {choice!r}: choose from {', '.join(map(repr, parts))}.")
+    return parts[choice]
+
+
+def _outputs(output: Any) -> dict[int | str, Tensor]:
     if isinstance(output, Tensor):
-        return output
-    parts = output.values() if isinstance(output, Mapping) else output
-    return max((main_output(part) for part in parts if part is not None), key=lambda part: math.prod(part.shape[2:]))
+        return {0: output}
+    parts = output.items() if isinstance(output, Mapping) else enumerate(output)
+    return {key: main_output(part) for key, part in parts if isinstance(part, Tensor | Mapping | list | tuple)}
 
 
-def examine(network: nn.Module, dimensions: int, channels: int) -> Anatomy:
-    """The network must be on the CPU, in evaluation mode."""
-    side = _PROBE_SIDE[dimensions]
-    probe = torch.rand(1, channels, *[side] * dimensions, generator=torch.Generator().manual_seed(0))
-    with explained(f"The network failed on a {dimensions}D test image with {channels} channels"):
-        calls, output = _watch(network, probe)
+def examine(network: nn.Module, card: ModelCard) -> Anatomy:
+    """The network must be on the CPU, in evaluation mode. The card's number of outputs is not used."""
+    probe = _probe(card)
+    with explained(f"The network failed on a test input of shape {tuple(probe.shape)}"):
+        calls, outputs = _watch(network, probe)
+        output = main_output(outputs, card.output)
     if output.shape[2:] != probe.shape[2:]:
         raise TTAError(
             f"The network turns an input of shape {tuple(probe.shape)} into an output of shape "
@@ -87,7 +100,10 @@ def examine(network: nn.Module, dimensions: int, channels: int) -> Anatomy:
     # A map of one pixel comes from global pooling in an attention branch.
     maps = [call for call in calls if math.prod(call.shape) > 1]
     single = {call.name: call for call in maps if uses[call.name] == 1}
-    bottleneck = _bottleneck(list(single.values()), modules)
+    if card.bottleneck not in (None, *single):
+        raise TTAError(f"The bottleneck must be a module that gives one feature map, unlike {card.bottleneck!r}.")
+    coarsest = _bottleneck(list(single.values()), modules)
+    bottleneck = coarsest if card.bottleneck is None else single[card.bottleneck]
     dropouts = [call for call in calls if isinstance(layer := modules[call.name], DROPOUTS) and layer.p > 0]
     leaves = [call for call in maps if call.end == call.start + 1 and call.is_new]
     encoder = [call for call in maps if call.end <= bottleneck.end and _has_three_taps(modules[call.name])]
@@ -99,14 +115,17 @@ def examine(network: nn.Module, dimensions: int, channels: int) -> Anatomy:
         sample_norms=_names([call for call in maps if _measures_statistics(modules[call.name])]),
         dropouts=_names(dropouts),
         first_dropout_time=dropouts[0].start if dropouts else bottleneck.end,
-        stride=tuple(max(1, round(side / length)) for length in bottleneck.shape),
-        values_per_pixel=sum(call.channels * math.prod(call.shape) for call in leaves) / side**dimensions,
+        stride=tuple(
+            max(1, round(side / length)) for side, length in zip(probe.shape[2:], coarsest.shape, strict=True)
+        ),
+        values_per_pixel=sum(call.channels * math.prod(call.shape) for call in leaves) / probe[0, 0].numel(),
         outputs=output.shape[1],
+        output_shapes={key: tuple(part.shape[1:]) for key, part in _outputs(outputs).items()},
     )
 
 
-def gives_probabilities(network: nn.Module, dimensions: int, channels: int) -> bool:
-    """Whether the output stays between 0 and 1 when every layer with weights shouts. Logits may do so by chance."""
+def kind_of_output(network: nn.Module, card: ModelCard) -> dict[str, Any]:
+    """The card's fields on it. Logits may lie between 0 and 1 by chance, so every layer with weights shouts."""
     noise = torch.Generator().manual_seed(0)
 
     def shout(layer: nn.Module, inputs: Any, output: Tensor) -> Tensor:
@@ -117,11 +136,19 @@ def gives_probabilities(network: nn.Module, dimensions: int, channels: int) -> b
         for layer in network.modules():
             if isinstance(layer, kinds):
                 hooks.enter_context(layer.register_forward_hook(shout))
-        output = main_output(network(torch.zeros(1, channels, *[_PROBE_SIDE[dimensions]] * dimensions)))
-    return bool(output.min() >= 0 and output.max() <= 1)
+        output = main_output(network(_probe(card)), card.output)
+    if output.min() < 0 or output.max() > 1:
+        return {"output_kind": "logits"}
+    is_softmax = output.shape[1] == 1 or torch.allclose(output.sum(dim=1), torch.ones(()), atol=1e-3)
+    return {"output_kind": "probabilities", "overlapping": not is_softmax}
 
 
-def _watch(network: nn.Module, probe: Tensor) -> tuple[list[Call], Tensor]:
+def _probe(card: ModelCard) -> Tensor:
+    shape = card.patch or [_PROBE_SIDE[card.dimensions]] * card.dimensions
+    return torch.rand(1, card.channels, *shape, generator=torch.Generator().manual_seed(0))
+
+
+def _watch(network: nn.Module, probe: Tensor) -> tuple[list[Call], Any]:
     """The calls in the order in which they end, and the network's output."""
     clock = count()
     starts: list[int] = []
@@ -136,7 +163,7 @@ def _watch(network: nn.Module, probe: Tensor) -> tuple[list[Call], Tensor]:
         for name, module in network.named_modules():
             hooks.enter_context(module.register_forward_pre_hook(lambda *_: starts.append(next(clock))))
             hooks.enter_context(module.register_forward_hook(partial(leave, name)))
-        output = main_output(network(probe))
+        output = network(probe)
     calls = [
         Call(name, start, end, tensor.shape[1], tuple(tensor.shape[2:]), is_new, overwritten=tensor._version != version)
         for name, start, end, tensor, is_new, version in ended

@@ -101,7 +101,7 @@ class ModelCard(Stored):
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
-        lengths = {
+        lengths: dict[tuple[str, ...], set[int]] = {
             ("label_values", "class_names"): {self.classes},
             ("spacing", "patch"): {self.dimensions},
             ("channel_order",): {self.channels},

@@ -1,4 +1,7 @@
-"""A path, a bundled name or a module to a model."""
+"""A path, a bundled name, a factory or a module to a model.
+
+A card's fields come from the layout of the weights, the checkpoint, a card beside it and the user; the later wins.
+"""
 
 from copy import deepcopy
 from os import PathLike
@@ -6,89 +9,137 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from napari_tta.errors import TTAError, explained
-from napari_tta.models.anatomy import CONVOLUTIONS, examine, gives_probabilities
-from napari_tta.models.architectures import architecture, architecture_names
+from napari_tta.errors import NeedsTrust, TTAError, explained
+from napari_tta.models import user_code
+from napari_tta.models.anatomy import CONVOLUTIONS, Anatomy, examine, kind_of_output
+from napari_tta.models.architectures import architecture
 from napari_tta.models.bundled import bundled_models
-from napari_tta.models.card import ModelCard, Normalization
-from napari_tta.models.checkpoint import read_checkpoint
+from napari_tta.models.card import CODE_FIELDS, ModelCard, Normalization
+from napari_tta.models.card_file import read_card
+from napari_tta.models.checkpoint import Checkpoint, read_checkpoint
 from napari_tta.models.model import Model
+from napari_tta.models.nnunet_folder import card_from_plans, find_checkpoint
+from napari_tta.models.weights import load_weights, recognise
+
+Fields = dict[str, Any]
 
 
 @torch.inference_mode(False)
 def load_model(
     source: str | PathLike[str] | nn.Module,
     *,
+    weights: str | PathLike[str] | None = None,
+    trust: bool = False,
     size: int | Literal["native"] | None = None,
     normalize: Normalization | None = None,
     **card: Any,
 ) -> Model:
-    """Load a checkpoint, a bundled model or a copy of a module. The keywords replace fields of its card."""
-    model = _from_module(source) if isinstance(source, nn.Module) else _from_file(_locate(source))
-    return model.with_card(size=size, normalize=normalize, **card)
+    """Load a checkpoint, an nnU-Net results folder or a bundled model; or a module or a factory with its `weights`.
+
+    The other keywords replace fields of its card. `trust` lets code run that comes with the files.
+    """
+    overrides = card | {key: value for key, value in (("size", size), ("normalize", normalize)) if value is not None}
+    module = source if isinstance(source, nn.Module) else None
+    if isinstance(source, str) and user_code.is_reference(source):
+        if weights is None:
+            raise TTAError(f"{source} builds a network, but no weights were given for it.")
+        overrides["factory"] = source
+    elif not isinstance(source, nn.Module):
+        if weights is not None:
+            raise TTAError(f"Weights are given for a module or a file.py:factory, and {source} is neither.")
+        weights = source
+    overrides = _anchored(overrides, Path.cwd())
+    path = None if weights is None else _locate(weights)
+    checkpoint = read_checkpoint(path, trust=trust) if path else Checkpoint()
+    stored = _stored_fields(path, checkpoint) if path else {}
+    module = checkpoint.module if module is None else module
+    unused = {"factory"} if module is not None else set()
+    if not trust and (
+        code := [stored[key] for key in CODE_FIELDS if stored.get(key) and key not in {*overrides, *unused}]
+    ):
+        raise NeedsTrust(f"The model's card asks to run {' and '.join(code)}")
+
+    fields, name = _merged(stored, overrides), path.name if path else "the network"
+    with explained(f"Cannot load {name}"), torch.random.fork_rng(devices=[]):
+        if module is None and not fields.get("factory"):
+            parts = _known_network(fields, checkpoint, name)
+        else:
+            parts = _users_network(_own_copy(module, fields), fields, checkpoint, name)
+    return Model(*parts, path, frozenset(stored), overrides)
+
+
+def _known_network(fields: Fields, checkpoint: Checkpoint, name: str) -> tuple[nn.Module, ModelCard, Anatomy]:
+    if not all(fields.get(key) for key in ("architecture", "arguments", "dimensions", "channels", "outputs")):
+        layout = recognise(checkpoint.tensors, name).model_dump()
+        fields = _merged(layout, {key: value for key, value in fields.items() if key != "architecture"})
+    card = ModelCard(**fields)
+    module = architecture(str(card.architecture)).build(card).eval()
+    load_weights(module, checkpoint.tensors, f"{name} does not fit a {card.architecture}")
+    return module, card, examine(module, card)
+
+
+def _users_network(
+    module: nn.Module, fields: Fields, checkpoint: Checkpoint, name: str
+) -> tuple[nn.Module, ModelCard, Anatomy]:
+    if checkpoint.tensors:
+        load_weights(module, checkpoint.tensors, f"{name} does not fit the network")
+    # The other fields depend on the number of outputs, and wait until that is known.
+    needed = ("dimensions", "channels", "patch", "output", "bottleneck")
+    found = _input_of(module) | {key: fields[key] for key in needed if key in fields}
+    probing = ModelCard(outputs=1, **found)
+    anatomy = examine(module, probing)
+    found |= kind_of_output(module, probing)
+    return (
+        module,
+        ModelCard.model_validate(found | fields | {"architecture": None, "outputs": anatomy.outputs}),
+        anatomy,
+    )
 
 
 def _locate(source: str | PathLike[str]) -> Path:
-    path = bundled_models().get(str(source), Path(source).expanduser())
+    path = bundled_models().get(str(source), Path(source).expanduser()).absolute()
+    path = find_checkpoint(path) or path
     if not path.is_file():
-        raise TTAError(f"{source} is neither a file nor a bundled model ({', '.join(bundled_models())}).")
-    return path.absolute()
+        names = ", ".join(bundled_models())
+        raise TTAError(f"{source} is not a file, an nnU-Net results folder or a bundled model ({names}).")
+    return path
 
 
-def _from_module(source: nn.Module) -> Model:
-    with explained("Cannot copy the network"):
-        module = deepcopy(source).cpu().float().eval()
+def _stored_fields(path: Path, checkpoint: Checkpoint) -> Fields:
+    # An adapted checkpoint has its own card, wherever it was saved.
+    planned = card_from_plans(path).model_dump() if not checkpoint.card and find_checkpoint(path) else {}
+    return _anchored(_merged(planned | checkpoint.card, read_card(path)), path.parent)
+
+
+def _anchored(fields: Fields, folder: Path) -> Fields:
+    return fields | {key: user_code.anchored(fields[key], folder) for key in CODE_FIELDS if fields.get(key)}
+
+
+def _merged(earlier: Fields, later: Fields) -> Fields:
+    merged = earlier | later
+    if later.get("factory") not in (None, earlier.get("factory")):
+        merged["arguments"] = later.get("arguments", {})
+    elif isinstance(earlier.get("arguments"), dict) and isinstance(later.get("arguments"), dict):
+        merged["arguments"] = earlier["arguments"] | later["arguments"]
+    if later.get("size") == "native":
+        merged |= {"size": None, "spacing": later.get("spacing")}
+    return merged
+
+
+def _own_copy(module: nn.Module | None, fields: Fields) -> nn.Module:
+    built = (
+        deepcopy(module) if module is not None else user_code.resolve(fields["factory"])(**fields.get("arguments", {}))
+    )
+    if isinstance(built, torch.jit.ScriptModule) or not isinstance(built, nn.Module):
+        raise TTAError(f"Adaptation needs a plain torch.nn.Module, not a {type(built).__name__}.")
+    # A compiled module would not notice the changes that methods make to its layers.
+    built = getattr(built, "_orig_mod", built.module if isinstance(built, nn.DataParallel) else built)
+    return built.cpu().float().eval()
+
+
+def _input_of(module: nn.Module) -> Fields:
+    """Its first convolution tells, unless the card does."""
     first = next((layer for layer in module.modules() if isinstance(layer, CONVOLUTIONS)), None)
-    if first is None:
-        raise TTAError("The network has no 2D or 3D convolution from which to tell what input it takes.")
-    dimensions: Literal[2, 3] = 2 if isinstance(first, nn.Conv2d) else 3
-    anatomy = examine(module, dimensions, first.in_channels)
-    card = ModelCard(
-        dimensions=dimensions,
-        channels=first.in_channels,
-        outputs=anatomy.outputs,
-        output_kind="probabilities" if gives_probabilities(module, dimensions, first.in_channels) else "logits",
-    )
-    return Model(module, card, anatomy)
-
-
-def _from_file(path: Path) -> Model:
-    tensors, card = read_checkpoint(path)
-    has_card = card is not None
-    if card is None or card.architecture is None:
-        recognised = _recognise(tensors, path)
-        card = card.changed(**recognised.model_dump(include={"architecture", "arguments"})) if card else recognised
-    with explained(f"Cannot build the network of {path.name}"):
-        module = architecture(str(card.architecture)).build(card).eval()
-    _check_fit(module.state_dict(), tensors, f"{path.name} does not fit a {card.architecture}")
-    module.load_state_dict(tensors)
-    return Model(module, card, examine(module, card.dimensions, card.channels), path, has_card)
-
-
-def _recognise(tensors: dict[str, Tensor], path: Path) -> ModelCard:
-    shapes = {key: tuple(tensor.shape) for key, tensor in tensors.items()}
-    for name in architecture_names():
-        try:
-            if card := architecture(name).recognise(shapes):
-                return card.changed(architecture=name)
-        except KeyError as missing:
-            raise TTAError(f"{path.name} looks like a {name}, but lacks the tensor {missing}.") from None
-    raise TTAError(
-        f"{path.name} has none of the layouts that can be recognised ({', '.join(architecture_names())}): "
-        "build the network in Python and pass it to load_model."
-    )
-
-
-def _check_fit(expected: dict[str, Tensor], given: dict[str, Tensor], misfit: str) -> None:
-    """Name the first difference, where torch would list them all."""
-    for key in sorted(expected.keys() | given.keys()):
-        if key not in given:
-            raise TTAError(f"{misfit}: it lacks the tensor {key}.")
-        if key not in expected:
-            raise TTAError(f"{misfit}: it has the extra tensor {key}.")
-        if given[key].shape != expected[key].shape:
-            raise TTAError(f"{misfit}: {key} has shape {tuple(given[key].shape)}, not {tuple(expected[key].shape)}.")
-        if not given[key].isfinite().all():
-            raise TTAError(f"{misfit}: {key} holds values that are not finite.")
+    return {} if first is None else {"dimensions": len(first.kernel_size), "channels": first.in_channels}

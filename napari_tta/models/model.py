@@ -1,12 +1,11 @@
 """A network with its card."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from torch import nn
 
-from napari_tta.errors import explained
 from napari_tta.models.anatomy import Anatomy
 from napari_tta.models.card import ModelCard
 
@@ -18,14 +17,7 @@ class Model:
     card: ModelCard
     anatomy: Anatomy
     path: Path | None = None
-    has_card: bool = False
-    """Whether the card came with the checkpoint, or is only what its layout suggests."""
+    stored: frozenset[str] = frozenset()
+    """The card's fields that came with the checkpoint."""
     overrides: dict[str, Any] = field(default_factory=dict)
-    """What the user has changed of the checkpoint's own card."""
-
-    def with_card(self, **changes: Any) -> Self:
-        """The same network with another card. None leaves a field as it is, and the size "native" removes the size."""
-        given = {key: value for key, value in changes.items() if value is not None}
-        fields = given | ({"size": None} if given.get("size") == "native" else {})
-        with explained("The model's options are wrong"):
-            return replace(self, card=self.card.changed(**fields), overrides=self.overrides | given)
+    """The fields that the user gave. Those that neither names are assumptions."""

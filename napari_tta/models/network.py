@@ -57,14 +57,19 @@ class Network:
     def logits(self, images: Tensor, weights: Tensor, *patches: Patch) -> Tensor:
         """Scores for at least two classes, of the images' shape and type. Later patches wrap earlier ones."""
         self.before_pass()
-        padded = pad_to_stride(images, self.anatomy.stride).contiguous(memory_format=self._layout)
+        margins = _margins(images.shape[2:], self.card.patch)
+        padded = functional.pad(images, margins) if any(margins) else images
+        padded = pad_to_stride(padded, self.anatomy.stride).contiguous(memory_format=self._layout)
         with self._lock, self._patched(patches), self.hardware.autocast():
-            output = main_output(functional_call(self._module, self.named(weights), (padded,)))
+            output = main_output(functional_call(self._module, self.named(weights), (padded,)), self.card.output)
+        if any(margins):
+            output = functional.pad(output, [-margin for margin in margins])
         output = cropped(output, images.shape[2:]).to(images.dtype, memory_format=torch.contiguous_format)
+        are_sigmoids = self.card.classes > self.card.outputs
         if self.card.output_kind == "probabilities":
-            is_binary = output.shape[1] == 1
-            output = output.logit(_SMALLEST_PROBABILITY) if is_binary else output.clamp_min(_SMALLEST_PROBABILITY).log()
-        return as_class_logits(output)
+            smallest = _SMALLEST_PROBABILITY
+            output = output.logit(smallest) if are_sigmoids else output.clamp_min(smallest).log()
+        return _sigmoids_as_classes(output) if are_sigmoids else output
 
     def _is_kernel(self, parameter: Tensor) -> bool:
         return self._layout != torch.contiguous_format and parameter.ndim == self.card.dimensions + 2
@@ -101,6 +106,19 @@ def cropped(maps: Tensor, shape: Sequence[int]) -> Tensor:
     return maps
 
 
-def as_class_logits(output: Tensor) -> Tensor:
-    """One logit z stands for the two classes (0, z); a softmax over z alone would always be 1."""
-    return torch.cat([torch.zeros_like(output), output], dim=1) if output.shape[1] == 1 else output
+def _margins(shape: Sequence[int], patch: tuple[int, ...] | None) -> list[int]:
+    """A network with a patch size gets a smaller input in the middle of zeros, as nnU-Net's was trained."""
+    missing = [max(0, side - length) for side, length in zip(patch or shape, shape, strict=True)]
+    return [margin for total in reversed(missing) for margin in (total // 2, total - total // 2)]
+
+
+def _sigmoids_as_classes(regions: Tensor) -> Tensor:
+    """A pixel's class is the last region that it lies in, or the background. One logit z gives the classes (0, z)."""
+    classes = [torch.zeros_like(regions[:, :1])]
+    earlier = classes[0]
+    for region in regions.split(1, dim=1):
+        # A region's odds are against all the classes before it together.
+        classes.append(region + earlier)
+        if len(classes) <= regions.shape[1]:
+            earlier = torch.logaddexp(earlier, classes[-1])
+    return torch.cat(classes, dim=1)

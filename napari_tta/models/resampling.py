@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from scipy import sparse
+from skimage.transform import resize
 from torch import Tensor
 from torch.nn import functional
 
@@ -29,3 +30,24 @@ def _shares(old: int, new: int) -> sparse.csr_array:
     edges = np.union1d(np.arange(old + 1) * new, np.arange(new + 1) * old)
     starts = edges[:-1]
     return sparse.csr_array(((np.diff(edges) / old).astype(np.float32), (starts // old, starts // new)))
+
+
+def spline_resize(values: np.ndarray, shape: tuple[int, ...], thick_axis: int | None) -> np.ndarray:
+    """nnU-Net's way: cubic, but nearest along the axis of thick slices, counted among the spatial ones."""
+    if values.shape[2:] == shape:
+        return values
+    if thick_axis is None:
+        return np.array([[_cubic(channel, shape) for channel in sample] for sample in values])
+    plane = tuple(length for axis, length in enumerate(shape) if axis != thick_axis)
+    slices = np.moveaxis(values, thick_axis + 2, 2)
+    resized = np.array([[[_cubic(one, plane) for one in channel] for channel in sample] for sample in slices])
+    return nearest_along(torch.from_numpy(np.moveaxis(resized, 2, thick_axis + 2)), thick_axis, shape).numpy()
+
+
+def nearest_along(maps: Tensor, axis: int, shape: tuple[int, ...]) -> Tensor:
+    old, new = maps.shape[axis + 2], shape[axis]
+    return maps.index_select(axis + 2, (2 * torch.arange(new) + 1) * old // (2 * new))
+
+
+def _cubic(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return resize(values, shape, order=3, mode="edge", anti_aliasing=False)

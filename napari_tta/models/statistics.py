@@ -39,7 +39,9 @@ def measure_statistics(network: Network, images: Tensor, weights: Tensor, share:
         moments[name] = _measure(layer, features)
         return _normalize(moments[name], share, layer, forward, features)
 
-    names = (network.anatomy.batch_norms if share else ()) + network.anatomy.sample_norms
+    names = network.anatomy.batch_norms if share else ()
+    if not network.card.patch:  # Or else the network was trained on the statistics of single patches.
+        names += network.anatomy.sample_norms
     if names:
         network.logits(images, weights, {name: partial(normalize, name) for name in names}, *patches)
     return moments

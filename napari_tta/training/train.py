@@ -48,7 +48,7 @@ def train(
     with explained("Training failed"), torch.random.fork_rng():
         torch.manual_seed(seed)
         module = architecture(card_fields["architecture"]).build(card).eval()
-        model = Model(module, card, examine(module, card.dimensions, card.channels))
+        model = Model(module, card, examine(module, card))
         samples = [examples_of(image, labels, card) for image, labels in cases]
         random.Random(seed).shuffle(samples)
         held_out = int(validation_share * len(samples))

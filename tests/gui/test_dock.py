@@ -157,7 +157,7 @@ def test_a_bad_checkpoint_or_image_is_a_sentence_and_loses_nothing(ready, vessel
     ready.browse(tmp_path / "<b>notes.pth")
     assert "<b>notes.pth" in ready.message
     ready.browse(vessel_checkpoint)
-    ready.dock.inputs.axes.value = "ZYX"
+    ready.dock.images.axes.value = "ZYX"
     ready.run()
     assert "do not fit" in ready.message
     assert "before the failure" in ready.mask.name
@@ -205,7 +205,7 @@ def test_an_export_asks_before_replacing_and_spares_the_inputs(ready, vessel_che
 
 
 def test_the_exports_of_a_middle_step(ready, api, vessel_checkpoint, tmp_path):
-    ready.dock.inputs.size.value = 80
+    ready.dock.models.size.value = 80
     ready.run()
     ready.scrub(4)
     ready.set(threshold=0.3)

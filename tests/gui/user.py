@@ -37,7 +37,7 @@ class User:
     def browse(self, checkpoint):
         self.wait()
         self.monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(checkpoint), ""))
-        self.click(self.dock.inputs.browse)
+        self.click(self.dock.models.browse)
 
     def set(self, **values):
         for name, value in values.items():

@@ -20,5 +20,5 @@ def test_bfloat16_gradients_are_right_on_maps_narrower_than_the_kernel(shape, st
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is CUDA")
 def test_asking_for_absent_cuda_says_why():
-    with pytest.raises(TTAError, match="CUDA is not available: .*PyTorch"):
+    with pytest.raises(TTAError, match=r"CUDA is not available: .*PyTorch"):
         choose_hardware("cuda")

@@ -30,7 +30,8 @@ class TopoTTA(Method[TopoTTASettings]):
         return [stage for stage in super().stages() if stage.name != ROUTERS or self._has_routers]
 
     def notes(self) -> list[str]:
-        return [] if self._has_routers else ["The encoder has no 3×3 convolutions, so stage 2 runs alone."]
+        alone = [] if self._has_routers else ["The encoder has no plain 3×3 convolutions, so stage 2 runs alone."]
+        return alone + super().notes()
 
     def begin(self, carried: State | None) -> State:
         source = self.network.source_weights
@@ -59,7 +60,7 @@ class TopoTTA(Method[TopoTTASettings]):
         lots = draws.at("key points").uniform(foreground.shape, foreground.device)
         breaks, covered = make_breaks(images, foreground, lots, batch.spacing, self.settings)
 
-        view = View.random(draws.at("student view").on_host(), images.ndim - 2)
+        view = View.random(draws.at("student view").on_host(), self.network.card)
         statistics, tracked = batch.statistics(state.student.values, rewiring), state.student.tracked()
         logits = self.network.logits(view.of(breaks.hard_images), tracked, statistics, encoder)
         emphasis = 1 + (self.settings.break_weight - 1) * (covered & breaks.teacher_foreground).to(logits.dtype)
@@ -75,7 +76,7 @@ class TopoTTA(Method[TopoTTASettings]):
     @torch.no_grad()
     def _pseudo_label(self, images: Tensor, teacher: Tensor, patches: tuple[Patch, ...], draws: Draws) -> Tensor:
         generator = draws.at("teacher views").on_host()
-        views = [View.random(generator, images.ndim - 2, scale) for scale in VIEW_SCALES]
+        views = [View.random(generator, self.network.card, scale) for scale in VIEW_SCALES]
         seen = [
             view.undo(self.network.logits(view.of(images), teacher, *patches).softmax(dim=1), images.shape[2:])
             for view in views

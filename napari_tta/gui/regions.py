@@ -1,0 +1,45 @@
+"""The part of a layer that the user is looking at, or has drawn a box around."""
+
+from enum import StrEnum
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Shapes
+
+from napari_tta.errors import TTAError
+
+
+class Part(StrEnum):
+    WHOLE = "whole image"
+    VISIBLE = "visible region"
+    SLICE = "current slice"
+    BOX = "drawn box"
+
+
+def bounds_of(part: Part, viewer: ViewerModel, layer: Image, level: int) -> tuple[tuple[int, int], ...] | None:
+    """Start and stop along each axis of the layer's data at that level."""
+    if part is Part.WHOLE:
+        return None
+    shape, factors = np.array(layer.level_shapes[level]), np.array(layer.downsample_factors)
+    # napari lines a layer's axes up with the viewer's last ones.
+    displayed = [axis - (viewer.dims.ndim - layer.ndim) for axis in viewer.dims.displayed]
+    displayed = [axis for axis in displayed if axis >= 0]
+    position = np.round(np.asarray(layer.world_to_data(viewer.dims.point)) / factors[level]).clip(0, shape - 1)
+    corners = np.array([position, position + 1])
+    if part is Part.SLICE:
+        within = np.array([0 * shape, shape])
+    elif part is Part.VISIBLE:
+        within = (layer.corner_pixels + np.array([[0], [1]])) * factors[layer.data_level] / factors[level]
+    else:
+        within = (_drawn_box(viewer, layer) + 0.5) / factors[level]
+    corners[:, displayed] = np.round(within[:, displayed]).clip(0, shape[displayed])
+    return tuple((int(start), int(stop)) for start, stop in corners.T)
+
+
+def _drawn_box(viewer: ViewerModel, layer: Image) -> np.ndarray:
+    shapes = next((one for one in reversed(viewer.layers) if isinstance(one, Shapes) and one.data), None)
+    if shapes is None:
+        raise TTAError("Draw a rectangle in a Shapes layer first.")
+    vertices = shapes.data[max(shapes.selected_data, default=-1)]
+    points = [layer.world_to_data((*viewer.dims.point[: -shapes.ndim], *shapes.data_to_world(one))) for one in vertices]
+    return np.array([np.min(points, axis=0), np.max(points, axis=0)])
