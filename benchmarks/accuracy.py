@@ -34,7 +34,7 @@ def score(result, labels, card):
     """Volumes on their own grid; tubular images on the network's, against labels that keep thin structures."""
     if card.classes > 2:
         return [100 * mean_dice(result.mask, labels.data, card.classes)]
-    predicted = result.workspace.foreground(result.steps[-1].snapshot)[0, 0].numpy() > result.settings.threshold
+    predicted = result.steps[-1].working_foreground[0, 0].numpy() > result.settings.threshold
     truth = working_labels(labels, result.workspace.grid, card)[0] > 0
     return [100 * dice(predicted, truth), 100 * cl_dice(predicted, truth), betti_error(predicted, truth)]
 

@@ -55,6 +55,7 @@ class Adapter:
         self.notes = self._method_type(self.network, self.settings).notes()
         self._fitting_tile = fitting_tile(self.network, self.settings.largest_scale)
         self._latest: Run | None = None
+        self._inherited = Carried()
 
     def adapt(self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None) -> Run:
         """Adapt to a new image: an array, a file or a folder of slices.
@@ -74,12 +75,19 @@ class Adapter:
 
     def reset(self) -> None:
         """Forget all earlier images."""
-        self._latest = None
+        self.resume(Carried())
+
+    def carried(self) -> Carried:
+        """What the next image inherits in a continual stream."""
+        return self._latest.carried() if self._latest else self._inherited
+
+    def resume(self, carried: Carried) -> None:
+        self._latest, self._inherited = None, carried
 
     def start(self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None) -> Run:
         """A run on a new image, at step 0."""
         workspace = self._prepare(image, axes, spacing, region)
-        return self._run(workspace, self._latest.carried() if self._latest else Carried())
+        return self._run(workspace, self.carried())
 
     def redo(self, image: Image | None = None, region: Region = None) -> Run:
         """A run with the present settings, from the state before the latest image: on that, or on one in its place."""

@@ -6,9 +6,12 @@ from functools import wraps
 from typing import TypeVar
 
 import numpy as np
+from torch import Tensor
 
 from napari_tta.engine import maps
 from napari_tta.engine.breaks import PseudoBreak, list_breaks, seen_image
+from napari_tta.engine.prediction import predict
+from napari_tta.engine.quality import agreement_maps, quality_of
 from napari_tta.engine.workspace import Snapshot, Workspace
 from napari_tta.errors import explained
 from napari_tta.methods.settings import Settings
@@ -55,19 +58,25 @@ class Step:
 
     @property
     @_on_demand
+    def working_foreground(self) -> Tensor:
+        """On the network's grid: (samples, classes without the background, *working shape)."""
+        return predict(self.workspace, self.snapshot)
+
+    @property
+    @_on_demand
     def mask(self) -> np.ndarray:
         """Class indices, or the label values that the model card names."""
         space, threshold = self.workspace, self.settings.threshold
         return space.cached(
             (self.snapshot.serial, "mask", threshold),
-            lambda: maps.decode(space.grid, space.foreground(self.snapshot), threshold, space.network.card),
+            lambda: maps.decode(space.grid, self.working_foreground, threshold, space.network.card),
         )
 
     @property
     @_on_demand
     def foreground(self) -> np.ndarray:
         """The probability of any class but the background."""
-        return maps.total_probability(self.workspace.grid, self.workspace.foreground(self.snapshot))
+        return maps.total_probability(self.workspace.grid, self.working_foreground)
 
     @property
     @_on_demand
@@ -79,9 +88,7 @@ class Step:
         result = np.empty((classes, *grid.sizes.values()), np.float32)
         result[0] = 1 - self.foreground
         for index in range(1, classes):
-            result[index] = maps.total_probability(
-                grid, self.workspace.foreground(self.snapshot), slice(index - 1, index)
-            )
+            result[index] = maps.total_probability(grid, self.working_foreground, slice(index - 1, index))
         return result
 
     @property
@@ -104,13 +111,22 @@ class Step:
         if self.is_empty:
             return 0.0
         estimate = len(self.workspace.layout.batches) > _MOST_BATCHES_SCORED
-        return self.workspace.quality(self.snapshot, self.settings, estimate=estimate)
+        return quality_of(self.workspace, self.snapshot, self.settings, estimate=estimate)
+
+    @property
+    @_on_demand
+    def slice_quality(self) -> np.ndarray:
+        """ADIC of each plane or volume that the network sees, along the axes that it does not; NaN for blank ones."""
+        grid, scores = self.workspace.grid, agreement_maps(self.workspace, self.snapshot, self.settings).quality
+        samples = [window.sample for window in scores]
+        total, count = (np.bincount(samples, w, len(self.workspace.samples)) for w in (list(scores.values()), None))
+        return grid.to_stack(np.where(count, total / count.clip(1), np.nan))
 
     @property
     @_on_demand
     def heat_map(self) -> np.ndarray:
         """Local ADIC from 0 to 1, and NaN where no pass sees any structure."""
-        agreement = self.workspace.agreement(self.snapshot, self.settings)
+        agreement = agreement_maps(self.workspace, self.snapshot, self.settings)
         return maps.heat_map(self.workspace.grid, agreement.maps, self.settings.heat_window)
 
     @property

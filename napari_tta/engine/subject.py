@@ -48,11 +48,12 @@ def prepare(scan: Scan, card: ModelCard, region: Sequence[slice] | None) -> Subj
     check_size([len(part) for part in box.values()], "The region")
     whole, part = Grid.of(scan, card.changed(crop_foreground=False)), scan.cropped(box)
     tiles = [(tile, scan.cropped(tile)) for tile in _context_boxes(whole, card)]
-    basis = [scan] if isinstance(scan.data, np.ndarray) else [part, *(tile for _, tile in tiles)]
-    pixels = [one.expanded("TZYXC").reshape(-1, one.sizes.get("C", 1)) for one in basis]
-    scaling = Scaling.fitted(
-        model_channels(np.concatenate(pixels), card, rgb=scan.rgb), card, scan.data.dtype, rgb=scan.rgb
-    )
+    if isinstance(scan.data, np.ndarray):
+        basis = scan.expanded("TZYXC")
+    else:
+        pieces = [one.expanded("TZYXC") for one in (part, *(tile for _, tile in tiles))]
+        basis = np.concatenate([piece.reshape(-1, piece.shape[-1]) for piece in pieces])
+    scaling = Scaling.fitted(model_channels(basis, card, rgb=scan.rgb), card, scan.data.dtype, rgb=scan.rgb)
     context = torch.cat([whole.of_part(tile).to_network(tile, card, scaling) for _, tile in tiles])
     grid = whole.of_part(part)
     extents = tuple(_extent(whole, tile) for tile, _ in tiles)

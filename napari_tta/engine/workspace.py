@@ -1,12 +1,12 @@
-"""One image on one network: its batches, and the predictions of any model state on all of it."""
+"""One image on one network: its batches, their statistics, and a bounded cache of results."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from threading import RLock
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from cachetools import LRUCache
@@ -14,13 +14,8 @@ from torch import Tensor
 
 from napari_tta.engine.layout import Layout, Window
 from napari_tta.engine.subject import Subject
-from napari_tta.errors import TTAError
-from napari_tta.methods.adic import dropout_agreement, entropy
 from napari_tta.methods.base import Batch, Extent, Outcome, Rewiring, unchanged
-from napari_tta.methods.draws import Draws
-from napari_tta.methods.settings import Settings
 from napari_tta.models.network import Network, Patch, cropped
-from napari_tta.models.recording import Recording
 from napari_tta.models.statistics import Moments, fixed_statistics, live_statistics, measure_statistics
 
 T = TypeVar("T")
@@ -50,19 +45,6 @@ class Snapshot:
 
     def outcome_for(self, windows: tuple[Window, ...]) -> Outcome:
         return self.last if self.sampled else self.outcomes.get(windows, self.last)
-
-
-@dataclass(frozen=True)
-class AgreementMaps:
-    """What the heat map is made from."""
-
-    maps: Tensor
-    """For each sample: 2·P·P̄ and P + P̄ over the foreground, the entropy of P̄, and where any pass sees structure."""
-    quality: dict[Window, float]
-
-    @property
-    def nbytes(self) -> int:
-        return self.maps.nbytes
 
 
 class Workspace:
@@ -108,33 +90,6 @@ class Workspace:
             self._moments[key] = measure_statistics(self.network, images, weights, test_share, rewiring(extents))
         return self._moments[key]
 
-    def foreground(self, snapshot: Snapshot) -> Tensor:
-        """The probabilities of all classes but the background: (samples, classes − 1, *working shape)."""
-        return self.cached((snapshot.serial, "foreground"), partial(self._predict, snapshot))
-
-    def agreement(self, snapshot: Snapshot, settings: Settings) -> AgreementMaps:
-        def compute() -> AgreementMaps:
-            maps = self._canvas(4)
-            quality: dict[Window, float] = {}
-            for windows, scores, local in self._agreements(snapshot, settings, self.layout.batches):
-                self._paste(maps, windows, local)
-                quality.update(zip(windows, scores.tolist(), strict=True))
-            return AgreementMaps(maps, quality)
-
-        return self.cached((snapshot.serial, "agreement", _dropout_key(settings)), compute)
-
-    def quality(self, snapshot: Snapshot, settings: Settings, *, estimate: bool) -> float:
-        """The mean ADIC of the windows; with `estimate`, of the reference's alone."""
-        if not self.layout.batches:
-            return 0.0
-        if not estimate:
-            scores = self.agreement(snapshot, settings).quality.values()
-            return sum(scores) / len(scores)
-        return self.cached(
-            (snapshot.serial, "quality", _dropout_key(settings)),
-            lambda: float(next(self._agreements(snapshot, settings, [self.layout.reference]))[1].mean()),
-        )
-
     def _cut(self, windows: tuple[Window, ...]) -> tuple[Tensor, tuple[Extent, ...]]:
         extents = tuple(window.extent(self.grid.working_shape, self.subject.extent) for window in windows)
         return torch.stack([window.cut(self.samples) for window in windows]), extents
@@ -144,47 +99,11 @@ class Workspace:
             return fixed_statistics(self.pooled_moments(norms.test_share, weights, rewiring), norms.test_share)
         return live_statistics(self.network, norms.test_share)
 
-    def _model_on(self, snapshot: Snapshot, windows: tuple[Window, ...]) -> tuple[Tensor, Tensor, tuple[Patch, ...]]:
-        outcome, batch = snapshot.outcome_for(windows), self.batch(windows, snapshot.norms)
-        patches = batch.statistics(outcome.weights, outcome.rewiring), outcome.rewiring(batch.extents)
-        return batch.images, outcome.weights, patches
-
-    @torch.no_grad()
-    def _predict(self, snapshot: Snapshot) -> Tensor:
-        canvas = self._canvas(self.network.card.classes - 1)
-        for windows in self.layout.batches:
-            images, weights, patches = self._model_on(snapshot, windows)
-            self._paste(canvas, windows, self.network.logits(images, weights, *patches).softmax(dim=1)[:, 1:])
-        if not canvas.sum().isfinite():
-            raise TTAError("The network's output is not finite: lower the learning rate, or check the normalisation.")
-        return canvas
-
-    @torch.no_grad()
-    def _agreements(
-        self, snapshot: Snapshot, settings: Settings, batches: list[tuple[Window, ...]]
-    ) -> Iterator[tuple[tuple[Window, ...], Tensor, Tensor]]:
-        for index, windows in enumerate(batches):
-            images, weights, patches = self._model_on(snapshot, windows)
-            recording, draws = Recording(self.network.anatomy), Draws((settings.seed,)).at("quality", index)
-            plain = self.network.logits(images, weights, *patches, recording.record()).softmax(dim=1)
-            found = dropout_agreement(self.network, images, weights, patches, plain, recording, settings, draws)
-            local: list[Any] = [
-                2 * (plain * found.mean)[:, 1:].sum(dim=1),
-                (plain + found.mean)[:, 1:].sum(dim=1),
-                entropy(found.mean) / math.log(plain.shape[1]),
-                found.least_background < 0.5,
-            ]
-            yield windows, found.quality, torch.stack(local, dim=1)
-
-    def _canvas(self, channels: int) -> Tensor:
+    def canvas(self, channels: int) -> Tensor:
         return torch.zeros(len(self.samples), channels, *self.grid.working_shape)
 
-    def _paste(self, canvas: Tensor, windows: tuple[Window, ...], maps: Tensor) -> None:
+    def paste(self, canvas: Tensor, windows: tuple[Window, ...], maps: Tensor) -> None:
         for window, values in zip(windows, maps.cpu(), strict=True):
             target = window.of(canvas)
             weights = torch.from_numpy(self.layout.tiling.weights(window.corner))
             target.addcmul_(cropped(values, target.shape), weights)
-
-
-def _dropout_key(settings: Settings) -> Hashable:
-    return settings.seed, settings.dropout_passes, settings.dropout_rate

@@ -62,6 +62,13 @@ class Outcome:
     rewiring: Rewiring = unchanged
     loss: Tensor | None = None
     breaks: PseudoBreaks | None = None
+    pseudo_label: Tensor | None = None
+    """The classes that the student was taught on the batch, in 8 bits."""
+    predict: Callable[[Batch], Tensor] | None = None
+    """Logits for any batch, where the method's prediction is not one pass with these weights."""
+
+    def patches(self, batch: Batch) -> tuple[Patch, Patch]:
+        return batch.statistics(self.weights, self.rewiring), self.rewiring(batch.extents)
 
 
 class Method(Generic[S]):

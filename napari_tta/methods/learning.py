@@ -39,6 +39,11 @@ def cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
     return -(target * logits.log_softmax(dim=1)).sum(dim=1)
 
 
+def hard_classes(probabilities: Tensor) -> Tensor:
+    # max is many times as fast as argmax along this axis.
+    return probabilities.max(dim=1).indices.to(torch.uint8)
+
+
 def pixel_sum(maps: Tensor) -> Tensor:
     """For each image and class."""
     return maps.flatten(2).sum(dim=2)

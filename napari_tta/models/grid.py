@@ -101,6 +101,12 @@ class Grid:
             whole[self._box], data = data, whole
         return data.transpose([order.index(axis) for axis in self.sizes])
 
+    def to_stack(self, values: np.ndarray) -> np.ndarray:
+        """From one number for each sample to the image's stacked axes, with NaN where it was cropped."""
+        whole = np.full([self.sizes[axis] for axis in self.stacked], np.nan)
+        whole[self._box[: len(self.stacked)]] = values.reshape(self.stack_shape)
+        return whole
+
     def locate(self, sample: int, corner: np.ndarray) -> np.ndarray:
         """From a pixel's corner on the working grid to image coordinates, in which pixels' centres are whole."""
         within = corner * np.divide(self.sample_shape, self.working_shape) - 0.5

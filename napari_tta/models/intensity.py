@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from napari_tta.errors import TTAError, explained
 from napari_tta.models.card import ModelCard
@@ -60,21 +61,22 @@ class Scaling:
 
     @classmethod
     def fitted(cls, values: np.ndarray, card: ModelCard, stored_as: np.dtype, *, rgb: bool) -> "Scaling":
-        channels = range(values.shape[-1])
+        channels, body = range(values.shape[-1]), _body(values, card)
         # The colours of a picture share one scale, while stains and MRI sequences each have their own.
         apart = not (rgb or card.normalize == "dtype") if card.per_channel is None else card.per_channel
         if apart or isinstance(card.normalize, tuple) or len(card.window or ()) > 1:
-            return cls(card, [_range(values[..., channel], card, channel, stored_as) for channel in channels])
-        return cls(card, [_range(values, card, 0, stored_as)] * len(channels))
+            return cls(card, [_range(values[..., channel], card, channel, stored_as, body) for channel in channels])
+        return cls(card, [_range(values, card, 0, stored_as, body)] * len(channels))
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         """In place, unless the user's own function does the work."""
         card = self.card
         if card.preprocess:
             return _by_users_function(card.preprocess, values)
+        body = _body(values, card)
         for channel, (low, high) in enumerate(self.ranges):
             part, kind = values[..., channel], card.of_channel("normalize", channel)
-            outside = part == 0 if kind == "nonzero_zscore" else None
+            outside = (part == 0 if body is None else ~body) if kind == "nonzero_zscore" else None
             if window := card.of_channel("window", channel):
                 np.clip(part, *window, out=part)
             if kind == "percentile":
@@ -87,12 +89,24 @@ class Scaling:
         return values
 
 
-def _range(values: np.ndarray, card: ModelCard, channel: int, stored_as: np.dtype) -> tuple[float, float]:
+def _body(values: np.ndarray, card: ModelCard) -> np.ndarray | None:
+    """What nnU-Net takes for non-zero: where any channel is, and all that this encloses in the volume."""
+    kinds = [card.of_channel("normalize", channel) for channel in range(card.channels)]
+    if not card.crop_foreground or "nonzero_zscore" not in kinds:
+        return None
+    filled = values.any(axis=-1)
+    volumes = filled.reshape(-1, *filled.shape[-3:])
+    return np.stack([ndimage.binary_fill_holes(volume) for volume in volumes]).reshape(filled.shape)
+
+
+def _range(
+    values: np.ndarray, card: ModelCard, channel: int, stored_as: np.dtype, body: np.ndarray | None
+) -> tuple[float, float]:
     kind, window = card.of_channel("normalize", channel), card.of_channel("window", channel)
     if kind in ("none", "window") or card.preprocess:
         return window if kind == "window" else (0, 1)
     if kind == "nonzero_zscore" and values.any():
-        values = values[values != 0]
+        values = values[values != 0 if body is None else body]
     if window:
         values = values.clip(*window)
     if kind.endswith("zscore"):

@@ -34,6 +34,13 @@ class Network:
         self._layout = hardware.layout(self.card.dimensions)
         self._lock = RLock()
         self._parameters = dict(self._module.named_parameters())
+        first_names = {id(value): name for name, value in self._parameters.items()}
+        # Each layer once: torch would not put back the weights of a layer that it swaps under two names.
+        self._places = {
+            place: first_names[id(value)]
+            for prefix, layer in self._layers.items()
+            for place, value in layer.named_parameters(prefix, recurse=False, remove_duplicate=False)
+        }
         self.source_weights = torch.cat([self._stored(value).flatten() for value in self._parameters.values()])
 
     def layer(self, name: str) -> nn.Module:
@@ -61,7 +68,9 @@ class Network:
         padded = functional.pad(images, margins) if any(margins) else images
         padded = pad_to_stride(padded, self.anatomy.stride).contiguous(memory_format=self._layout)
         with self._lock, self._patched(patches), self.hardware.autocast():
-            output = main_output(functional_call(self._module, self.named(weights), (padded,)), self.card.output)
+            views = self.named(weights)
+            placed = {place: views[name] for place, name in self._places.items()}
+            output = main_output(functional_call(self._module, placed, (padded,), tie_weights=False), self.card.output)
         if any(margins):
             output = functional.pad(output, [-margin for margin in margins])
         output = cropped(output, images.shape[2:]).to(images.dtype, memory_format=torch.contiguous_format)

@@ -52,11 +52,14 @@ class User:
         self.dock.timeline.slider.value = index
         self.wait()
 
-    def export(self, what, path, replace=False):
-        def answer(box):
+    def answer(self, yes):
+        def note(box):
             self.questions.append(box.text())
-            return QMessageBox.StandardButton.Yes if replace else QMessageBox.StandardButton.No
+            return QMessageBox.StandardButton.Yes if yes else QMessageBox.StandardButton.No
 
+        self.monkeypatch.setattr(QMessageBox, "exec", note)
+
+    def export(self, what, path, replace=False):
+        self.answer(replace)
         self.monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_, **__: (str(path), ""))
-        self.monkeypatch.setattr(QMessageBox, "exec", answer)
         self.click(self.dock.exports.buttons[what])

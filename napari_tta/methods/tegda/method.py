@@ -8,7 +8,7 @@ from torch import Tensor
 from napari_tta.methods.adic import dropout_agreement
 from napari_tta.methods.base import Batch, Method, Outcome
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.learning import Learner, pixel_sum
+from napari_tta.methods.learning import Learner, hard_classes, pixel_sum
 from napari_tta.methods.tegda.bank import Bank
 from napari_tta.methods.tegda.settings import TEGDASettings
 from napari_tta.models.recording import Recording
@@ -53,7 +53,9 @@ class TEGDA(Method[TEGDASettings]):
         loss = (teacher_loss + quality * refined_loss).mean()
         student = state.student.stepped(loss, tracked, settings.learning_rate)
         teacher = state.teacher.lerp(student.values, quality.mean())
-        return State(student, teacher, bank), Outcome(student.values, loss=loss.detach())
+        return State(student, teacher, bank), Outcome(
+            student.values, loss=loss.detach(), pseudo_label=hard_classes(refined)
+        )
 
 
 def _dice_and_ce(target: Tensor, probabilities: Tensor, log_probabilities: Tensor) -> Tensor:

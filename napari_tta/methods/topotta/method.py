@@ -8,7 +8,7 @@ from torch import Tensor
 
 from napari_tta.methods.base import Batch, Method, Outcome, Rewiring, unchanged
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.learning import Learner, cross_entropy
+from napari_tta.methods.learning import Learner, cross_entropy, hard_classes
 from napari_tta.methods.settings import VIEW_SCALES, Stage
 from napari_tta.methods.topotta.breaks import make_breaks
 from napari_tta.methods.topotta.routers import routed_encoder, router_counts
@@ -71,7 +71,9 @@ class TopoTTA(Method[TopoTTASettings]):
         breaks = replace(
             breaks, student_foreground=view.undo(logits.detach().softmax(dim=1), images.shape[2:])[:, 0] < 0.5
         )
-        return State(student, teacher, state.routers), Outcome(student.values, rewiring, loss.detach(), breaks)
+        return State(student, teacher, state.routers), Outcome(
+            student.values, rewiring, loss.detach(), breaks, hard_classes(label)
+        )
 
     @torch.no_grad()
     def _pseudo_label(self, images: Tensor, teacher: Tensor, patches: tuple[Patch, ...], draws: Draws) -> Tensor:

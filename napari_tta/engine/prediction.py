@@ -1,0 +1,42 @@
+"""A model state's probabilities on all of an image."""
+
+import torch
+from torch import Tensor
+
+from napari_tta.engine.layout import Window
+from napari_tta.engine.workspace import Snapshot, Workspace
+from napari_tta.errors import TTAError
+
+
+def predict(workspace: Workspace, snapshot: Snapshot) -> Tensor:
+    """Of all classes but the background: (samples, classes − 1, *working shape)."""
+    return workspace.cached((snapshot.serial, "foreground"), lambda: _predict(workspace, snapshot))
+
+
+@torch.no_grad()
+def _predict(workspace: Workspace, snapshot: Snapshot) -> Tensor:
+    card, layout = workspace.network.card, workspace.layout
+    canvas = workspace.canvas(card.classes - 1)
+    # nnU-Net blends its windows' logits.
+    covered = workspace.canvas(1) if card.patch and not layout.tiling.is_whole else None
+    for windows in layout.batches:
+        logits = _logits(workspace, snapshot, windows)
+        if covered is None:
+            workspace.paste(canvas, windows, logits.softmax(dim=1)[:, 1:])
+        else:
+            workspace.paste(canvas, windows, logits[:, 1:] - logits[:, :1])
+            workspace.paste(covered, windows, torch.ones_like(logits[:, :1]))
+    if covered is not None:
+        # Windows without contrast were left out, and count as background.
+        odds = canvas.div_(covered.clamp_min(torch.finfo(covered.dtype).tiny))
+        canvas = torch.cat([torch.zeros_like(covered), odds], dim=1).softmax(dim=1)[:, 1:] * covered.clamp_max(1)
+    if not canvas.sum().isfinite():
+        raise TTAError("The network's output is not finite: lower the learning rate, or check the normalisation.")
+    return canvas
+
+
+def _logits(workspace: Workspace, snapshot: Snapshot, windows: tuple[Window, ...]) -> Tensor:
+    outcome, batch = snapshot.outcome_for(windows), workspace.batch(windows, snapshot.norms)
+    if outcome.predict:
+        return outcome.predict(batch)
+    return workspace.network.logits(batch.images, outcome.weights, *outcome.patches(batch))
