@@ -62,6 +62,9 @@ class ModelCard(Stored):
     )
     crop_foreground: bool = _field(False, "Segment only the box around the pixels that are not zero.")
 
+    channel_suffixes: tuple[str, ...] | None = _field(
+        None, 'Where a study has a file for each channel: how their stems end, such as ["_t1", "_t2"].'
+    )
     channel_order: tuple[Annotated[int, Field(ge=0)], ...] | None = _field(
         None, "For each input of the network, the image's channel, from 0: [2, 1, 0] gives BGR."
     )
@@ -104,7 +107,7 @@ class ModelCard(Stored):
         lengths: dict[tuple[str, ...], set[int]] = {
             ("label_values", "class_names"): {self.classes},
             ("spacing", "patch"): {self.dimensions},
-            ("channel_order",): {self.channels},
+            ("channel_order", "channel_suffixes"): {self.channels},
             ("normalize", "window", "mean", "std"): {1, self.channels},
         }
         for names, allowed in lengths.items():
