@@ -1,7 +1,8 @@
 """How well two masks overlap."""
 
 import numpy as np
-from skimage.morphology import skeletonize
+
+from napari_tta.metrics.topology import centrelines
 
 
 def dice(predicted: np.ndarray, truth: np.ndarray) -> float:
@@ -16,8 +17,8 @@ def mean_dice(predicted: np.ndarray, truth: np.ndarray, classes: int) -> float:
 
 
 def cl_dice(predicted: np.ndarray, truth: np.ndarray) -> float:
-    """Centreline Dice of two boolean masks (Shit et al., CVPR 2021); 1 when both are empty."""
-    predicted_line, true_line = skeletonize(predicted), skeletonize(truth)
+    """Centreline Dice of two boolean planes or volumes (Shit et al., CVPR 2021); 1 when both are empty."""
+    predicted_line, true_line = centrelines(predicted), centrelines(truth)
     if not (predicted_line.any() and true_line.any()):
         return float(not (predicted.any() or truth.any()))
     precision, recall = truth[predicted_line].mean(), predicted[true_line].mean()
