@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from napari_tta.errors import TTAError
+from napari_tta.methods.baselines import settings as baselines
 from napari_tta.methods.settings import PTBNSettings, Settings
 from napari_tta.methods.tegda.settings import TEGDASettings
 from napari_tta.methods.topotta.settings import TopoTTASettings
@@ -28,6 +29,14 @@ METHODS = {
     "tegda": Entry("TEGDA (organs)", TEGDASettings, "tegda.method:TEGDA"),
     "ptbn": Entry("PTBN (statistics)", PTBNSettings, "ptbn:PTBN"),
     "source": Entry("Source (unadapted)", Settings, "base:Method"),
+    "tent": Entry("TENT", baselines.TENTSettings, "baselines.tent:TENT"),
+    "cotta": Entry("CoTTA", baselines.CoTTASettings, "baselines.cotta:CoTTA"),
+    "sar": Entry("SAR", baselines.SARSettings, "baselines.sar:SAR"),
+    "diga": Entry("DIGA", baselines.DIGASettings, "baselines.diga:DIGA"),
+    "domain-adaptor": Entry("DomainAdaptor", baselines.DomainAdaptorSettings, "baselines.domain_adaptor:DomainAdaptor"),
+    "medbn": Entry("MedBN", baselines.MedBNSettings, "baselines.medbn:MedBN"),
+    "vptta": Entry("VPTTA", baselines.VPTTASettings, "baselines.vptta:VPTTA"),
+    "intent": Entry("InTEnt", baselines.InTEntSettings, "baselines.intent:InTEnt"),
 }
 
 

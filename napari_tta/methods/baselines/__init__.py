@@ -1,0 +1,1 @@
+"""The methods that TopoTTA and TEGDA are compared with."""

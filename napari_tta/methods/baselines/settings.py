@@ -1,0 +1,108 @@
+"""The comparison methods' settings. Their own values are the same under both presets."""
+
+from typing import Any
+
+from napari_tta.methods.settings import STREAM, AdaptingSettings, LearningSettings, Stage, setting
+
+UPDATES = "Updates"
+MEDIANS = "Median statistics"
+PROTOTYPES = "Prototypes"
+ENSEMBLE = "Ensemble"
+
+
+def _as_published(name: str, value: Any) -> Any:
+    """A shared setting with the value that a method's authors give."""
+    about = LearningSettings.descriptions()[name]
+    limits = None if about.low is None or about.high is None else (about.low, about.high)
+    return setting(value, limits, STREAM, about.help, published=True)
+
+
+def _rate(default: float, help: str, *, published: bool = True) -> Any:
+    return setting(default, (1e-7, 1), UPDATES, help, published=published, logarithmic=True)
+
+
+class _UpdatingSettings(AdaptingSettings):
+    iterations: int = setting(1, (0, 20), UPDATES, "Updates on each batch.", published=True)
+
+    def stages(self) -> list[Stage]:
+        return [Stage(UPDATES, self.iterations, "iterations")]
+
+
+class _ContinualSettings(LearningSettings):
+    continual: bool = _as_published("continual", True)
+
+
+class TENTSettings(_ContinualSettings, _UpdatingSettings):
+    learning_rate: float = _rate(1e-4, "Adam's learning rate. The paper's 0.001 is for classifiers.", published=False)
+
+
+class MedBNSettings(TENTSettings):
+    def stages(self) -> list[Stage]:
+        return [Stage(MEDIANS, 1), *super().stages()]
+
+
+class CoTTASettings(_ContinualSettings, _UpdatingSettings):
+    learning_rate: float = _rate(7.5e-6, "Adam's learning rate for the student.")
+    confidence: float = setting(
+        0.69, (0, 1), UPDATES, "Where the source model is no surer than this, views are averaged.", published=True
+    )
+    teacher_views: int = setting(4, (1, 32), UPDATES, "Flipped and scaled views that the teacher averages.")
+    teacher_momentum: float = setting(
+        0.999, (0, 1), UPDATES, "The share of its weights that the teacher keeps in an update.", published=True
+    )
+    restore_rate: float = setting(
+        0.01, (0, 1), UPDATES, "The chance that a weight returns to the source's after an update.", published=True
+    )
+
+
+class SARSettings(_ContinualSettings, _UpdatingSettings):
+    learning_rate: float = _rate(2.5e-4, "The learning rate of SGD with momentum.")
+    entropy_margin: float = setting(
+        0.4, (0, 1), UPDATES, "Only pixels below this share of the largest entropy are learned from.", published=True
+    )
+    radius: float = setting(0.05, (0, 1), UPDATES, "How far uphill the gradient is taken.", published=True)
+    reset_below: float = setting(
+        0.02, (0, 1), UPDATES, "The running loss below which the model returns to the source. 0 never resets."
+    )
+
+
+class DIGASettings(_ContinualSettings):
+    confidence: float = setting(
+        0.9, (0, 1), PROTOTYPES, "The probability from which a pixel counts towards a prototype.", published=True
+    )
+    history_momentum: float = setting(
+        0.9, (0, 1), PROTOTYPES, "The share of the stream's prototypes that an image leaves as it is.", published=True
+    )
+    history_share: float = setting(
+        0.8, (0, 1), PROTOTYPES, "The weight of the stream's prototypes against the image's own.", published=True
+    )
+    prototype_share: float = setting(
+        0.8, (0, 1), PROTOTYPES, "The weight of the prototypes against the network's classifier.", published=True
+    )
+    test_statistics: float = _as_published("test_statistics", 0.2)
+
+    def stages(self) -> list[Stage]:
+        return [Stage(PROTOTYPES, 1)]
+
+
+class DomainAdaptorSettings(_UpdatingSettings):
+    learning_rate: float = _rate(1e-3, "The learning rate of plain SGD.")
+
+
+class VPTTASettings(_ContinualSettings, _UpdatingSettings):
+    learning_rate: float = _rate(0.05, "Adam's learning rate for the prompt.")
+    prompt_share: float = setting(
+        0.01, (0.01, 0.25), UPDATES, "The side of the prompt, as a share of the image's.", published=True
+    )
+    warm_up: float = setting(
+        5.0, (0.1, 50), UPDATES, "The larger, the longer a stream leans on its images' statistics.", published=True
+    )
+    memory_size: int = setting(40, (1, 200), UPDATES, "Prompts of earlier images that are kept.", published=True)
+    neighbours: int = setting(16, (1, 64), UPDATES, "Kept prompts from which a new one starts.", published=True)
+
+
+class InTEntSettings(AdaptingSettings):
+    mixes: int = setting(6, (2, 11), ENSEMBLE, "Mixes of the source's and the image's statistics.", published=True)
+
+    def stages(self) -> list[Stage]:
+        return [Stage(ENSEMBLE, 1)]
