@@ -1,45 +1,57 @@
-"""Which files a study reads and writes, settled before any work is done."""
+"""Which mask each case gets, settled before any work is done."""
 
+import os
 from collections import Counter
-from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from napari_tta.batch.cases import Case
 from napari_tta.errors import TTAError
-from napari_tta.io.files import image_files, mask_suffix, split_name
+from napari_tta.io.atomic import refuse_to_replace
+from napari_tta.io.files import mask_suffix, split_name
 
-SUMMARY, SETTINGS = "summary.csv", "settings.json"
-
-
-def expand_inputs(inputs: Iterable[Path], out: Path, *, stacks: bool) -> list[Path]:
-    """Files as given, and the images of each folder in sorted order, without the masks of an earlier run."""
-    files: list[Path] = []
-    for path in inputs:
-        if not path.exists():
-            raise TTAError(f"{path} does not exist.")
-        found = image_files(path) if path.is_dir() and not stacks else [path.absolute() if path.is_dir() else path]
-        if not stacks and out.exists() and path.samefile(out):
-            masks = {_mask_name(file, name) for file in found for name in _candidate_names(file)}
-            found = [file for file in found if file.name not in masks]
-        files += found
-    return list({file.resolve(): file for file in files}.values())
+_LONGEST_NAME = 255
 
 
-def mask_paths(files: list[Path], out: Path) -> dict[Path, Path]:
+@dataclass(frozen=True)
+class Task:
+    case: Case
+    mask: str = ""
+    """A file name; empty if the case has a problem."""
+
+
+def name_masks(streams: list[list[Case]]) -> list[list[Task]]:
     """Each by its stem; where stems clash, by its whole name, and then with its folder's too."""
+    sound = [case for stream in streams for case in stream if not case.problem]
     # In one case, since many file systems do not tell cases apart.
-    uses = Counter(name.casefold() for file in files for name in _candidate_names(file))
-    paths = {}
-    for file in files:
-        unique = [name for name in _candidate_names(file) if uses[name.casefold()] == 1]
-        if not unique:
-            raise TTAError(f"{file} and another input would share one mask's name: adapt them into separate folders.")
-        paths[file] = out / _mask_name(file, unique[0])
-    return paths
+    uses = Counter(name.casefold() for case in sound for name in _candidate_names(case.path))
+    return [[Task(case) if case.problem else _named(case, uses) for case in stream] for stream in streams]
+
+
+def refuse_to_replace_inputs(tasks: list[Task], out: Path) -> None:
+    """Under any name, and with stacks also by adding a mask to their slices."""
+    inputs = {_identity(path): path for task in tasks for path in task.case.sources if path.exists()}
+    if out.exists() and _identity(out) in inputs:
+        raise TTAError(f"{out} is a stack, whose mask would pass for a slice: choose another folder.")
+    for mask in (out / task.mask for task in tasks if task.mask):
+        if mask.exists():
+            refuse_to_replace(mask, [inputs.get(_identity(mask))])
+
+
+def _named(case: Case, uses: Counter[str]) -> Task:
+    unique = [name for name in _candidate_names(case.path) if uses[name.casefold()] == 1]
+    if not unique:
+        raise TTAError(f"{case.path} and another input would share one mask's name: adapt them into separate folders.")
+    mask = f"{unique[0]}_mask{mask_suffix(case.path)}"
+    if len(os.fsencode(mask)) > _LONGEST_NAME:
+        return Task(replace(case, problem="The name of its mask would be too long for a file."))
+    return Task(case, mask)
 
 
 def _candidate_names(file: Path) -> list[str]:
-    return list(dict.fromkeys([split_name(file)[0], file.name, f"{file.absolute().parent.name}_{file.name}"]))
+    return list(dict.fromkeys([split_name(file)[0], file.name, f"{file.parent.name}_{file.name}"]))
 
 
-def _mask_name(file: Path, name: str) -> str:
-    return f"{name}_mask{mask_suffix(file)}"
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino

@@ -1,46 +1,108 @@
-"""Adapt files one after another, saving each mask as it is finished."""
+"""The one runner behind `napari-tta adapt` and the Batch dock."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from napari_tta.batch.outputs import SETTINGS, SUMMARY
-from napari_tta.batch.summary import Row, Summary
-from napari_tta.engine.adapter import Adapter
-from napari_tta.engine.export import save_mask
-from napari_tta.engine.settings_file import SettingsFile
-from napari_tta.errors import TTAError, explained
-from napari_tta.io.atomic import refuse_to_replace
-from napari_tta.metrics.topology import count_components
+from napari_tta.batch.inputs import as_cases, find_files
+from napari_tta.batch.job import Crew, Job
+from napari_tta.batch.ledger import SETTINGS, SUMMARY, Ledger, Manifest, NeedsOverwrite
+from napari_tta.batch.outputs import Task, name_masks, refuse_to_replace_inputs
+from napari_tta.batch.progress import Progress
+from napari_tta.batch.recipe import Recipe
+from napari_tta.batch.saving import ending_on_disk_failure
+from napari_tta.batch.summary import OK, OUTDATED, Row, Summary
+from napari_tta.errors import TTAError
 
 
-def run_study(
-    adapter: Adapter, masks: dict[Path, Path], out: Path, axes: str | None, *, overwrite: bool
-) -> Iterator[Row]:
-    """`masks` gives each input's output. A file that fails gets its cause in its row, and the rest go on."""
-    settings = adapter.settings_file(axes)
-    for mask in masks.values():
-        refuse_to_replace(mask, masks)
-        if mask.exists() and not overwrite:
-            raise TTAError(f"{mask} exists: choose another folder, or pass --overwrite.")
-    if not overwrite and (out / SETTINGS).exists() and SettingsFile.read(out / SETTINGS) != settings:
-        raise TTAError(f"{out} holds results from other settings: choose another folder, or pass --overwrite.")
-    summary = Summary(out / SUMMARY)
-    with explained(f"Cannot make the folder {out}"):
-        out.mkdir(parents=True, exist_ok=True)
-    for source, mask in masks.items():
+class Study:
+    """Making one looks only at the names of the inputs, so a mistake shows before a model is loaded."""
+
+    def __init__(self, recipe: Recipe, inputs: Iterable[Path], out: Path, *, stacks: bool = False) -> None:
+        self._recipe, self._ledger = recipe.anchored(), Ledger(out.expanduser().absolute())
+        self._files = find_files(inputs, stacks=stacks)
+
+    def run(
+        self,
+        crew: Crew,
+        *,
+        overwrite: bool = False,
+        began: Callable[[list[Task], str], None] = lambda tasks, remarks: None,
+        report: Callable[[Row, Progress], None] = lambda row, progress: None,
+        check: Callable[[], None] = lambda: None,
+    ) -> Progress:
+        """Masks that this study would make again are kept, so a study that was cut off resumes.
+
+        `report` is called from any thread. `check` may raise Stopped while earlier results are compared.
+        """
+        ledger, survey = self._ledger, crew.survey(self._recipe)
+        streams = name_masks([as_cases(files, survey.channel_suffixes) for files in self._files])
+        tasks = [task for stream in streams for task in stream]
+        refuse_to_replace_inputs(tasks, ledger.out)
+        with ledger.claimed():
+            job = Job(self._recipe, self._manifest(survey.manifest, overwrite), ledger, overwrite)
+            if not overwrite:
+                _refuse_conflicts(job, tasks, check)
+            settings = survey.settings.changed(settings=survey.settings.settings | {"tile": job.manifest.tile})
+            with ending_on_disk_failure(ledger.out / SETTINGS):
+                ledger.save_manifest(job.manifest)
+                settings.write(ledger.out / SETTINGS)
+            began(tasks, survey.remarks)
+            return self._work(crew, job, streams, report)
+
+    def _manifest(self, wanted: Manifest, overwrite: bool) -> Manifest:
+        """The folder's own, if it differs only in the tile that memory allowed at the time."""
+        out, earlier = self._ledger.out, self._ledger.manifest()
+        if earlier is None:
+            foreign = [name for name in (SUMMARY, SETTINGS) if (out / name).exists()]
+            reason = f"{out} holds a {foreign[0]} of unknown origin" if foreign else ""
+        elif not self._ledger.records():
+            reason = ""
+        elif earlier.model != wanted.model:
+            reason = f"{out} holds results from other weights or another model card"
+        elif earlier.settings == wanted.settings and (
+            earlier.tile == wanted.tile or (earlier.tile_fits_memory and wanted.tile_fits_memory)
+        ):
+            return earlier
+        else:
+            reason = f"{out} holds results from other settings"
+        if reason and not overwrite:
+            raise NeedsOverwrite(reason)
+        return wanted
+
+    def _work(
+        self, crew: Crew, job: Job, streams: list[list[Task]], report: Callable[[Row, Progress], None]
+    ) -> Progress:
+        path, inputs = self._ledger.out / SUMMARY, [str(task.case.path) for stream in streams for task in stream]
+        current = job.manifest.digest
+        earlier = [Row.of(one, OK if one.manifest_digest == current else OUTDATED) for one in self._ledger.records()]
+        summary, progress = Summary(path, earlier, inputs), Progress(len(inputs))
+
+        def note(row: Row) -> None:
+            progress.note(row)
+            report(row, progress)
+            with ending_on_disk_failure(path):
+                summary.add(row)
+
         try:
-            row = _adapt_file(adapter, source, mask, axes)
-            settings.write(out / SETTINGS)
-        except TTAError as error:
-            row = Row(str(source), status=str(error))
-        summary.add(row)
-        yield row
+            crew.work(job, streams, note)
+        except BaseException:
+            with suppress(TTAError):  # The first cause is the one to tell.
+                summary.save()
+            raise
+        with ending_on_disk_failure(path):
+            summary.save()
+        self._ledger.clear_partial_files()  # Of workers that were killed.
+        return progress
 
 
-def _adapt_file(adapter: Adapter, source: Path, mask: Path, axes: str | None) -> Row:
-    start = time.perf_counter()
-    step = adapter.adapt(source, axes).steps[-1]
-    quality, components = step.quality, count_components(step.mask != adapter.model.card.mask_values[0])
-    save_mask(step, mask)
-    return Row(str(source), mask.name, round(quality, 4), components, round(time.perf_counter() - start, 2))
+def _refuse_conflicts(job: Job, tasks: list[Task], check: Callable[[], None]) -> None:
+    """Now, and not hours into the work."""
+    for task in (task for task in tasks if task.mask):
+        check()
+        try:
+            job.reusable(task)
+        except NeedsOverwrite:
+            raise
+        except TTAError:
+            continue  # An unreadable input fails in its turn.

@@ -1,54 +1,54 @@
 """summary.csv: one row for each input."""
 
-import csv
-import io
-from dataclasses import asdict, dataclass, fields
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
-from napari_tta.errors import TTAError, explained
-from napari_tta.io.atomic import write_text
+from napari_tta.batch.ledger import Record
+from napari_tta.io.tables import write_csv
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+OK, EDITED, OUTDATED = "ok", "edited since, and kept", "made with other settings or weights"
+_COLUMNS = ("input", "mask", "adic", "components", "seconds", "status")
+_LEAST_PAUSE_SECONDS = 2
+_PAUSE_PER_SAVE = 100
 
 
 @dataclass(frozen=True)
 class Row:
     input: str
     mask: str = ""
+    """Empty if the input failed, and then the status is the cause."""
     adic: float | None = None
     components: int | None = None
     seconds: float | None = None
-    status: str = "ok"
+    status: str = OK
+    reused: bool = False
 
-
-_COLUMNS = [column.name for column in fields(Row)]
+    @classmethod
+    def of(cls, record: Record, status: str = OK, *, reused: bool = False) -> Self:
+        return cls(record.input, record.mask, record.adic, record.components, record.seconds, status, reused)
 
 
 class Summary:
-    """Keeps the rows of earlier runs into the same folder, and is saved after each new row."""
+    """Saved now and then, so that saving takes a fixed small share of the time however long the table is."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, earlier: Iterable[Row], inputs: Iterable[str]) -> None:
         self._path = path
-        self._rows: dict[str, dict] = {}
-        if path.exists():
-            with explained(f"Cannot read {path}"), path.open(encoding="utf-8-sig", newline="") as file:
-                table = csv.DictReader(file)
-                if table.fieldnames != _COLUMNS:
-                    raise TTAError(f"{path} has other columns than a summary has: move it, or choose another folder.")
-                self._rows = {row["input"]: row for row in table}
+        self._earlier = list(earlier)
+        self._rows: dict[str, Row | None] = dict.fromkeys(inputs)
+        self._next_save = 0.0
 
     def add(self, row: Row) -> None:
-        cells = {column: _as_text(value) if isinstance(value, str) else value for column, value in asdict(row).items()}
-        if row.mask:  # The mask may have been another input's before.
-            self._rows = {key: old for key, old in self._rows.items() if old["mask"] != cells["mask"]}
-        self._rows[cells["input"]] = cells
-        text = io.StringIO()
-        table = csv.DictWriter(text, _COLUMNS)
-        table.writeheader()
-        table.writerows(self._rows.values())
-        write_text(self._path, text.getvalue())
+        self._rows[row.input] = row
+        if time.monotonic() >= self._next_save:
+            self.save()
 
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a file name such as "=1+1.png"."""
-    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
+    def save(self) -> None:
+        start = time.monotonic()
+        rows = [row for row in self._rows.values() if row]
+        masks = {row.mask for row in rows}
+        earlier = [row for row in self._earlier if row.mask not in masks]
+        write_csv(self._path, _COLUMNS, map(vars, earlier + rows))
+        self._next_save = start + max(_LEAST_PAUSE_SECONDS, _PAUSE_PER_SAVE * (time.monotonic() - start))

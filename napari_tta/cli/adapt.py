@@ -1,7 +1,9 @@
 """napari-tta adapt"""
 
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, echo
 
@@ -11,9 +13,15 @@ from napari_tta.errors import TTAError
 from napari_tta.methods.catalogue import METHODS
 from napari_tta.methods.settings import Preset
 
+if TYPE_CHECKING:
+    from napari_tta.batch.job import Crew
+    from napari_tta.batch.outputs import Task
+    from napari_tta.batch.progress import Progress
+    from napari_tta.batch.summary import Row
+
 
 def adapt(
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, or folders of them.")],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, folders of them, or globs.")],
     model: Annotated[str, Option(help=options.MODEL_HELP)],
     out: Annotated[Path, Option(help="The folder for the masks, summary.csv and settings.json.")],
     method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.", show_default="topotta")] = None,
@@ -33,8 +41,12 @@ def adapt(
     precision: options.Precision = "auto",
     seed: Annotated[int | None, Option(help="Fixes every random draw.", show_default="0")] = None,
     overwrite: options.Overwrite = False,
+    workers: Annotated[int | None, Option(min=1, help="Start so many worker processes, one for each GPU.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Join a dask.distributed cluster.")] = None,
 ) -> None:
-    """Adapt a model to each image, and save the masks."""
+    """Adapt a model to each image, and save the masks. The same command again resumes."""
+    if workers and scheduler:
+        raise TTAError("--workers starts a cluster and --scheduler joins one: pass only one of them.")
     stored = SettingsFile.read(settings) if settings else SettingsFile()
     stored.check_trust(trust)
     if stored.settings and (method not in (None, stored.method) or preset not in (None, stored.preset)):
@@ -44,30 +56,38 @@ def adapt(
         settings=stored.settings | options.parse_assignments(assignments) | options.given(seed=seed),
         card=stored.card | options.parse_card(card, size, normalize),
     )
-    values = chosen.resolved().model_dump()
+    chosen.resolved()
 
-    from napari_tta.batch.outputs import expand_inputs, mask_paths
+    from napari_tta.batch.recipe import Recipe
+    from napari_tta.batch.study import Study
 
-    masks = mask_paths(expand_inputs(inputs, out, stacks=stack), out)
+    study = Study(Recipe(model, chosen, weights, trust, device, precision), inputs, out, stacks=stack)
+    with _crew(workers, scheduler, device) as crew, options.progress_bar(estimates=False) as bar:
+        line = bar.add_task("Loading the model", total=None)
 
-    from napari_tta import Adapter, load_model
-    from napari_tta.batch.study import run_study
+        def began(tasks: "list[Task]", remarks: str) -> None:
+            _say(remarks, err=True)
+            bar.update(line, description=f"0 of {len(tasks)}", total=len(tasks))
 
-    adapter = Adapter(
-        load_model(model, weights=weights, trust=trust, **chosen.card),
-        chosen.method,
-        device=device,
-        precision=precision,
-        **values,
-    )
-    echo(" ".join([adapter.hardware.describe(), *adapter.notes]), err=True)
-    failures = 0
-    with options.progress_bar() as progress:
-        rows = run_study(adapter, masks, out, chosen.axes, overwrite=overwrite)
-        for row in progress.track(rows, total=len(masks), description="Adapting"):
-            failures += not row.mask
-            echo(
-                f"{out / row.mask} (ADIC {row.adic:.2f})" if row.mask else f"{row.input}: {row.status}",
-                err=not row.mask,
-            )
-    raise Exit(1 if failures else 0)
+        def report(row: "Row", progress: "Progress") -> None:
+            bar.update(line, description=str(progress), completed=progress.done)
+            result = f"{out / row.mask} (ADIC {row.adic:.2f}{', kept' * row.reused})" if row.mask else ""
+            _say(f"[{progress}] {result or f'{row.input}: {row.status}'}", err=not row.mask)
+
+        progress = study.run(crew, overwrite=overwrite, began=began, report=report)
+    _say(f"Done: {progress.outcome}.", err=True)
+    raise Exit(1 if progress.failed else 0)
+
+
+def _crew(workers: int | None, scheduler: str | None, device: str) -> "AbstractContextManager[Crew]":
+    from napari_tta.batch.cluster import joined_cluster, local_cluster
+    from napari_tta.batch.job import ThisProcess
+
+    if scheduler:
+        return joined_cluster(scheduler)
+    return local_cluster(workers, device) if workers else nullcontext(ThisProcess())
+
+
+def _say(text: str, *, err: bool) -> None:
+    """To the streams as they are now, which the bar redirects. A file name need not be valid Unicode."""
+    echo(text.encode(errors="backslashreplace").decode(), file=sys.stderr if err else sys.stdout)

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -60,7 +61,12 @@ def parse_size(size: str | None) -> int | Literal["native"] | None:
     return int(size)
 
 
-def progress_bar() -> Progress:
+def progress_bar(*, estimates: bool = True) -> Progress:
+    """Without `estimates`, the description is to say how far the work is."""
     console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    description, bar, *estimated = Progress.get_default_columns()
+    columns = [description, bar, *estimated, MofNCompleteColumn()] if estimates else [description, bar]
+    # Output that goes to a file or a pipe must stay there.
+    return Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal, redirect_stdout=sys.stdout.isatty()
+    )

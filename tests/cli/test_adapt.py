@@ -71,9 +71,21 @@ def test_a_broken_file_is_listed_and_the_rest_go_on(adapt, photos, tmp_path):
     result = adapt(photos, "--method", "source")
 
     assert result.code == 1
-    masks = ["'=é_mask.png", "a.jpg_mask.png", "a.png_mask.png", "b_mask.png", "", "c_mask.tif"]
+    masks = ["'=é_mask.png", "", "a.jpg_mask.png", "a.png_mask.png", "b_mask.png", "", "c_mask.tif"]
     assert [row["mask"] for row in summary(tmp_path / "out")] == masks
     assert "Cannot read broken.jpg: image file is truncated" in result.err
+    assert "Thumbs.db is not named as" in result.err
+    assert "Done: 5 adapted, 2 failed." in result.err
+
+
+def test_the_same_command_again_keeps_the_masks_and_does_not_take_them_for_inputs(adapt, photos):
+    first = adapt(photos, "--method", "source", out="photos")
+    assert "[1 of 2, about" in first.out
+    for inputs in ([photos], [photos / "*.png"], sorted(photos.glob("[!.]*"))):
+        again = adapt(*inputs, "--method", "source", out="photos")
+        assert (again.code, again.err.splitlines()[-1]) == (0, "Done: 2 kept from before.")
+    assert adapt(photos, "--method", "source", out="elsewhere").out.count("ADIC") == 2
+    assert [row["mask"] for row in summary(photos)] == ["a_mask.png", "b_mask.png"]
 
 
 def test_an_input_is_never_replaced(adapt, photos):
@@ -100,6 +112,8 @@ def test_results_of_other_settings_are_replaced_only_when_asked(adapt, photos, t
         (["--method", "magic"], "no method 'magic'"),
         (["--settings", "absent.json"], "no such file"),
         (["absent.png"], "does not exist"),
+        (["absent*.png"], "Nothing matches"),
+        (["--workers", 2, "--scheduler", "tcp://127.0.0.1:1"], "only one"),
     ],
 )
 def test_a_mistake_is_one_sentence_and_writes_nothing(adapt, photos, tmp_path, options, cause):

@@ -1,0 +1,55 @@
+"""Small studies for the tests."""
+
+import csv
+import json
+
+import torch
+from PIL import Image
+
+from napari_tta.batch.job import ThisProcess
+from napari_tta.batch.recipe import Recipe
+from napari_tta.batch.study import Study
+from napari_tta.engine.settings_file import SettingsFile
+from tests import samples
+
+# At this rate, a mask shows which images came before it.
+CONTINUAL = {"method": "tegda", "continual": True, "learning_rate": 0.01, "dropout_passes": 2}
+
+
+def save_model(module, folder, **card):
+    path = folder / "tiny.pt"
+    torch.save(module.state_dict(), path)
+    (folder / "tiny.pt.card.json").write_text(json.dumps({"factory": f"{samples.__file__}:TinyUNet", **card}))
+    return path
+
+
+def save_photos(folder, count, first=0):
+    folder.mkdir(exist_ok=True)
+    for seed in range(first, first + count):
+        Image.fromarray(samples.vessels((64, 64), seed)[0]).save(folder / f"{seed:02}.png")
+    return folder
+
+
+def recipe(checkpoint, method="source", card=None, **settings):
+    return Recipe(str(checkpoint), SettingsFile(method=method, settings=settings, card=card or {}), trust=True)
+
+
+def run(checkpoint, inputs, out, *, overwrite=False, stacks=False, crew=None, on_row=lambda row: None, **choices):
+    rows = []
+
+    def report(row, progress):
+        rows.append(row)
+        on_row(row)
+
+    study = Study(recipe(checkpoint, **choices), inputs if isinstance(inputs, list) else [inputs], out, stacks=stacks)
+    study.run(crew or ThisProcess(), overwrite=overwrite, report=report)
+    return rows
+
+
+def masks(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("*_mask.*")}
+
+
+def summary(folder):
+    with (folder / "summary.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
