@@ -18,6 +18,7 @@ ROOMS = {
     "training": {"io", "models", "metrics"},
     "engine": {"io", "models", "methods", "metrics"},
     "batch": {"io", "models", "methods", "metrics", "engine"},
+    "evaluation": {"io", "models", "methods", "metrics", "engine", "training"},
     "gui": {"io", "models", "methods", "metrics", "engine", "batch"},
 }
 
@@ -43,7 +44,10 @@ def test_a_room_imports_only_from_those_before_it(room):
     ("modules", "absent"),
     [
         ("napari_tta.cli.main, napari_tta.gui.dock, napari_tta.gui.reader, napari_tta.gui.writer", "torch"),
-        ("napari_tta.cli.main, napari_tta.batch.study, napari_tta.training.train", "qtpy"),
+        (
+            "napari_tta.cli.main, napari_tta.batch.study, napari_tta.training.train, napari_tta.evaluation.report",
+            "qtpy",
+        ),
     ],
 )
 def test_importing_does_not_load(modules, absent):

@@ -1,0 +1,1 @@
+"""Scores against labels: of saved masks, and of methods side by side."""

@@ -1,0 +1,57 @@
+"""Files and their labels, which must lie on one grid."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from napari_tta.errors import TTAError
+from napari_tta.io.axes import guess_axes, with_axes
+from napari_tta.io.files import image_files, read_labels
+from napari_tta.io.pairing import pair_files
+from napari_tta.io.scan import UNKNOWN_AXIS, Scan
+
+Pair = tuple[Path, Path]
+_AFFINE_TOLERANCE = 1e-3
+
+
+def find_pairs(files: Path, labels: Path) -> tuple[list[Pair], list[str]]:
+    """Of two folders or two files; and a note if labels are left over."""
+    if files.is_file() and labels.is_file():
+        return [(files, labels)], []
+    pairs = pair_files(files, labels)
+    if left := sorted(set(image_files(labels)) - {label for _, label in pairs}):
+        return pairs, [f"Not scored for lack of a partner: {len(left)} of the label files, such as {left[0].name}."]
+    return pairs, []
+
+
+def read_masks(pair: Pair, axes: str | None) -> tuple[Scan, Scan]:
+    """A prediction and its labels, with the same axes and the spacing of whichever has one."""
+    predicted, truth = map(read_labels, pair)
+    check_affines(predicted, truth, pair)
+    if UNKNOWN_AXIS not in truth.axes and sorted(predicted.axes) == sorted(truth.axes):
+        predicted = predicted.arranged(truth.axes)
+    if predicted.data.shape != truth.data.shape:
+        raise TTAError(
+            f"{pair[0].name} has shape {predicted.data.shape}, but {pair[1].name} has {truth.data.shape}: "
+            "save the prediction on the grid of its labels."
+        )
+    frame = predicted if predicted.spacing and not truth.spacing else truth
+    # A mask has no channels, however short an axis is.
+    guessed = guess_axes(frame.data.shape, frame.axes, channels=1)
+    if "C" in guessed:
+        guessed = "TZYX"[-len(guessed) :] if frame.header is None else "XYZT"
+    frame = with_axes(frame, axes or guessed, channels=1)
+    if "C" in frame.axes:
+        raise TTAError(f"A mask has no channels, so its axes cannot be {frame.axes}.")
+    return replace(frame, data=predicted.data), replace(frame, data=truth.data)
+
+
+def check_affines(one: Scan, other: Scan, pair: Pair) -> None:
+    if one.header is None or other.header is None:
+        return
+    if not np.allclose(one.header.get_best_affine(), other.header.get_best_affine(), atol=_AFFINE_TOLERANCE):
+        raise TTAError(
+            f"{pair[0].name} and {pair[1].name} have different affines, so their voxels do not coincide: "
+            "resample one onto the other."
+        )
