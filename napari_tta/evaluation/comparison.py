@@ -1,5 +1,6 @@
 """Run methods over labelled images, and score each result."""
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -79,9 +80,9 @@ def _mask_on(grid: Grid, step: Step) -> np.ndarray:
     """As (samples, *working shape). Probabilities are resized, since resizing a mask would thicken or break it."""
     own, card = step.workspace.grid, step.workspace.network.card
     if own.working_shape == grid.working_shape and not own.kept:
-        foreground = step.working_foreground
-    else:
-        samples = np.moveaxis(grid.samples(step.workspace.scan.on_grid(step.probability)), -1, 1)
-        foreground = torch.from_numpy(area_resize(samples[:, 1 - card.classes :].copy(), grid.working_shape))
-    sizes = {"T": len(foreground), **dict(zip(grid.seen, grid.working_shape, strict=True))}
-    return maps.decode(Grid(sizes, "T", grid.seen, grid.working_shape), foreground, step.settings.threshold, card)
+        return step.working_mask
+    samples = np.moveaxis(grid.samples(step.workspace.scan.on_grid(step.probability)), -1, 1)
+    foreground = torch.from_numpy(area_resize(samples[:, 1 - card.classes :].copy(), grid.working_shape))
+    # The size of a speck is set in the network's pixels.
+    min_size = round(step.decoding.min_size * math.prod(own.working_spacing) / math.prod(grid.working_spacing))
+    return maps.decode(grid.working(), foreground, step.decoding._replace(min_size=min_size), card)

@@ -177,6 +177,17 @@ def test_compare_scores_volumes_with_named_values_at_any_size(compare, save, org
     assert all(float(row["dice"]) > 85 and float(row["hd95"]) < 2 for row in table())
 
 
+@pytest.mark.parametrize("score_size", [96, 64])
+def test_compare_applies_a_methods_clean_up_at_any_size(compare, save, vessel_net, table, score_size):
+    image, truth = vessels(lines=1)
+    image[10:14, 40:44] = 200
+    save("images/a.png", image)
+    save("labels/a.png", truth)
+    methods = "--method", "ptbn", "--method", "ptbn,min_size=40"
+    compare(tta.load_model(vessel_net), *methods, "--set", "test_statistics=0", "--score-size", score_size)
+    assert [float(row["betti_error"]) for row in table()] == [1, 0]
+
+
 def test_compare_goes_on_without_methods_that_fail_or_do_not_suit(compare, save, table, monkeypatch):
     def fail(*_):
         raise TTAError("It broke.")
