@@ -6,6 +6,12 @@ contributions:
     - id: napari-tta.adapt
       title: Adapt a segmentation model to an image
       python_name: napari_tta.gui.dock:AdaptDock
+    - id: napari-tta.inspect
+      title: Inspect an adapted result
+      python_name: napari_tta.gui.inspect.dock:InspectDock
+    - id: napari-tta.batch
+      title: Adapt a segmentation model to a folder of images
+      python_name: napari_tta.gui.batch_dock:BatchDock
     - id: napari-tta.read
       title: Read NIfTI, calibrated TIFF or a folder of slices
       python_name: napari_tta.gui.reader:get_reader
@@ -15,6 +21,13 @@ contributions:
   widgets:
     - command: napari-tta.adapt
       display_name: Adapt
+      tabify: true
+    - command: napari-tta.inspect
+      display_name: Inspect
+      tabify: true
+    - command: napari-tta.batch
+      display_name: Batch
+      tabify: true
   readers:
     - command: napari-tta.read
       filename_patterns: ["*.nii", "*.nii.gz", "*.tif", "*.tiff"]

@@ -6,10 +6,12 @@ from typing import Any
 
 import napari
 from magicgui.widgets import CheckBox
-from qtpy.QtCore import QEvent, QTimer
+from napari.utils.events import EventEmitter
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication, QTabWidget, QVBoxLayout, QWidget
 
 from napari_tta.errors import TTAError
+from napari_tta.gui.anchor import Anchor
 from napari_tta.gui.bench import Request
 from napari_tta.gui.export_panel import ExportPanel
 from napari_tta.gui.frames import Frame, Overlay
@@ -20,18 +22,21 @@ from napari_tta.gui.overlay_panel import OverlayPanel
 from napari_tta.gui.overlays import Overlays
 from napari_tta.gui.regions import Part
 from napari_tta.gui.session import Session
+from napari_tta.gui.settings_files import SettingsFiles
 from napari_tta.gui.status import Status
 from napari_tta.gui.timeline import Timeline
-from napari_tta.gui.widgets import aside, button, form, plain_label, row, scrolling
+from napari_tta.gui.widgets import Dock, aside, button, form, plain_label, row, scrolling
 
 _LONGEST_LIVE_SECONDS = 60
 
+dock_opened = EventEmitter(type_name="dock_opened")
+"""With each new Adapt dock as its `dock`, for the docks that follow one."""
 
-class AdaptDock(QWidget):
+
+class AdaptDock(Dock):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
-        super().__init__()
-        # napari hands plugins a proxy, through which no layer is identical to itself.
-        self._viewer = viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        super().__init__(napari_viewer)
+        viewer = self.viewer
         self.session = Session()
         choices = QWidget()
         rows = form(choices)
@@ -43,9 +48,10 @@ class AdaptDock(QWidget):
         )
         rows.addRow("Work on", row(self.images.part, self.live, stretch=0))
         self.toggles = OverlayPanel()
-        self.overlays = Overlays(viewer, self._on_eye)
+        self.overlays = Overlays(viewer)
         self.exports = ExportPanel(viewer, self.session, self.overlays)
-        self.timeline = Timeline(lambda: not self.session.is_busy)
+        self.files = SettingsFiles(self.models, self.images, self.methods, self.exports)
+        self.timeline = Timeline(self.session)
         self.status = Status(self.session)
         self.hardware = aside(plain_label("Looking for a GPU…"))
         self.run_button = button("Run", "Adapt to the image, from the state before it.", self.run)
@@ -62,10 +68,17 @@ class AdaptDock(QWidget):
             self.toggles.toggles[overlay].value = True
         # After the dock is on show, since this imports torch.
         QTimer.singleShot(0, self._load_first_model)
+        dock_opened(dock=self)
 
     def run(self) -> None:
         if request := self._request():
             self.session.start(request)
+
+    def run_again(self) -> None:
+        """On the image and the part on show, with the settings in the panel."""
+        if request := self.session.request:
+            self.status.tell("")
+            self.session.start(replace(request, method=self.methods.method.value, settings=self.methods.settings))
 
     def step(self) -> None:
         run, request = self.session.run, self._request()
@@ -80,22 +93,16 @@ class AdaptDock(QWidget):
             self.session.start(replace(request, settings=self.methods.settings), iterations=1)
 
     def reset(self) -> None:
+        self._forget_run("Back at the source weights.")
         self.session.reset()
         self.overlays.clear()
-        self.toggles.show_frame(None)
-        self.status.tell("Back at the source weights.")
-
-    def event(self, event: QEvent | None) -> bool:
-        # napari closes a dock by taking its widget's parent away.
-        if event and event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self._close()
-        return super().event(event)
 
     def _lay_out(self, choices: QWidget) -> None:
         self.tabs = QTabWidget()
         self.tabs.addTab(self.methods.page, "Settings")
         self.tabs.addTab(scrolling(self.exports), "Export")
         self.tabs.addTab(scrolling(self.models.editor), "Model card")
+        self.tabs.setCornerWidget(row(self.files.load, self.files.save))
         buttons = row(self.run_button, self.step_button, self.stop_button, self.reset_button)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(6, 2, 6, 2)
@@ -115,11 +122,13 @@ class AdaptDock(QWidget):
         self.models.editor.input_asked.connect(self._show_network_input)
         self.methods.tuned.connect(self._on_tuned)
         self.methods.display_changed.connect(lambda values: session.change_display(**values))
-        self.timeline.moved.connect(session.show)
-        self.toggles.toggled.connect(self._on_toggle)
-        self.exports.told.connect(self.status.tell)
-        self.exports.failed.connect(self.status.complain)
-        self._viewer.layers.events.removed.connect(self._on_layer_removed)
+        self.toggles.toggled.connect(self.overlays.set_visible)
+        self.overlays.switched.connect(self._on_switched)
+        for panel in (self.exports, self.files):
+            panel.told.connect(self.status.tell)
+            panel.failed.connect(self.status.complain)
+        self.files.loaded.connect(self._on_tuned)
+        self.viewer.layers.events.removed.connect(self._on_layer_removed)
         self.destroyed.connect(session.close)
         if application := QApplication.instance():
             application.aboutToQuit.connect(session.close)
@@ -154,7 +163,7 @@ class AdaptDock(QWidget):
 
     def _show_network_input(self) -> None:
         def add(array: Any) -> None:
-            self._viewer.add_image(array, name="network input", rgb=False, metadata={"overlay": "network input"})
+            self.viewer.add_image(array, name="network input", rgb=False, metadata={"overlay": "network input"})
 
         if request := self._request():
             self.session.errand(partial(self.session.bench.network_input, request), add)
@@ -162,11 +171,27 @@ class AdaptDock(QWidget):
     def _on_opened(self) -> None:
         request, run, adapter = self.session.request, self.session.run, self.session.adapter
         assert request and run and adapter
-        layer = next((layer for layer in self._viewer.layers if layer.unique_id == request.layer_id), None)
-        subject, axes = run.workspace.subject, run.axes[: len(request.image.units)]
-        origin = replace(request.image.origin, axes=axes, header=subject.scan.header, checkpoint=adapter.model.path)
-        corner = [subject.box[axis].start if axis in subject.box else 0 for axis in axes]
-        self.overlays.attach(layer, origin, request.image.level, corner if subject.box else ())
+        layer = next(layer for layer in self.viewer.layers if layer.unique_id == request.layer_id)
+        self._attach(Anchor.of(layer, request, run, adapter.model.path))
+        self._on_image_data()
+
+    def _attach(self, anchor: Anchor | None) -> None:
+        if self.overlays.anchor:
+            self.overlays.anchor.layer.events.data.disconnect(self._on_image_data)
+        if anchor:
+            anchor.layer.events.data.connect(self._on_image_data)
+        self.overlays.attach(anchor)
+
+    def _on_image_data(self) -> None:
+        if self.overlays.anchor and not self.overlays.anchor.fits:
+            self._forget_run("The image has changed its shape: press Run.")
+            self.overlays.clear()
+
+    def _forget_run(self, why: str) -> None:
+        self._attach(None)
+        self.session.forget_run()
+        self.toggles.show_frame(None)
+        self.status.tell(why)
 
     def _on_frame(self, frame: Frame) -> None:
         kept = len(self.overlays.edits.kept)
@@ -175,28 +200,31 @@ class AdaptDock(QWidget):
         if len(self.overlays.edits.kept) > kept:
             self.status.tell(f"Your painting is kept in the layer “{self.overlays.edits.kept[-1].name}”.")
 
-    def _on_toggle(self, overlay: Overlay, visible: bool) -> None:
-        self.overlays.set_visible(overlay, visible)
+    def _on_switched(self, overlay: Overlay, visible: bool) -> None:
+        if overlay in self.toggles.toggles:
+            self.toggles.toggles[overlay].value = visible
         self.session.set_overlays(self.overlays.wanted)
 
-    def _on_eye(self, overlay: Overlay, visible: bool) -> None:
-        self.toggles.toggles[overlay].value = visible
-
     def _on_layer_removed(self, event: Any) -> None:
-        latest = self.session.latest_request
-        if self.session.is_running and latest and latest.layer_id == event.value.unique_id:
-            self.session.stop()
-            self.status.tell("Stopped, because the image was removed.")
+        session, gone = self.session, event.value.unique_id
+        was_shown, is_next = (one and one.layer_id == gone for one in (session.request, session.latest_request))
+        message = "Stopped, because the image was removed." if is_next and session.is_running else ""
+        if was_shown and is_next:
+            self._forget_run(message)
+        elif is_next:
+            session.stop()
+            self.status.tell(message)
+        elif was_shown:
+            self._attach(None)
+            session.forget_run(keep_next=True)
 
     def _refresh(self) -> None:
-        session, run = self.session, self.session.run
-        self.stop_button.enabled = session.is_running or session.is_scoring
-        self.step_button.enabled = not session.is_running
-        steps = list(run.steps) if run else []
-        self.timeline.show_steps([step.label for step in steps], session.index, len(run.plan) if run else 0)
+        self.stop_button.enabled = self.session.is_running or self.session.is_scoring
+        self.step_button.enabled = not self.session.is_running
 
-    def _close(self) -> None:
+    def on_closed(self) -> None:
         self.session.close()
+        self._attach(None)
         self.overlays.close()
         self.images.close()
-        self._viewer.layers.events.removed.disconnect(self._on_layer_removed)
+        self.viewer.layers.events.removed.disconnect(self._on_layer_removed)

@@ -42,11 +42,16 @@ class ExportPanel(QWidget):
         for widgets in ([mask], others[:2], others[2:]):
             rows.addRow(row(*widgets))
 
-    def _export(self, name: str) -> None:
+    def save(self, export: Export) -> None:
         try:
-            export = self._describe(name)
             if path := self._ask_where(export):
                 self._session.errand(partial(export.write, path), partial(self._on_saved, path))
+        except TTAError as error:
+            self.failed.emit(str(error))
+
+    def _export(self, name: str) -> None:
+        try:
+            self.save(self._describe(name))
         except TTAError as error:
             self.failed.emit(str(error))
 
@@ -89,11 +94,10 @@ class ExportPanel(QWidget):
     def _inputs(self) -> list[Path | None]:
         """This run's image first, then its checkpoint and every other open image."""
         request, adapter = self._session.request, self._session.adapter
-        assert request and adapter
         images = [layer for layer in self._viewer.layers if hasattr(layer, "rgb") and not is_overlay(layer)]
         return [
-            request.image.origin.path,
-            adapter.model.path,
+            request.image.origin.path if request else None,
+            adapter.model.path if adapter else None,
             *(LayerImage.from_layer(one).origin.path for one in images),
         ]
 

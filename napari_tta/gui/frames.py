@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from napari_tta.engine.inspection import Reference, difference
+
 if TYPE_CHECKING:
     from napari_tta.engine.breaks import PseudoBreak
     from napari_tta.engine.step import Step
@@ -17,10 +19,22 @@ class Overlay(StrEnum):
 
     HARD_IMAGE = "hard image"
     PROBABILITY = "probability"
+    PINNED = "pinned"
     MASK = "mask"
+    PSEUDO_LABEL = "pseudo-label"
     HEAT_MAP = "ADIC heat map"
     CHANGE = "change"
+    DIFFERENCE = "difference"
+    ERRORS = "errors"
     BREAKS = "pseudo-breaks"
+
+
+@dataclass(frozen=True, eq=False)
+class Comparisons:
+    """What a run's steps are held against, on their grid."""
+
+    reference: Reference | None = None
+    pinned: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +46,17 @@ class Frame:
     breaks: "list[PseudoBreak]"
     is_empty: bool
     quality: float | None
+    lacking: frozenset[Overlay]
+    """Overlays that have nothing to show for this step, and whose arrays are blank."""
 
 
-def render(step: "Step", overlays: frozenset[Overlay], *, scored: bool) -> Frame:
+def render(step: "Step", overlays: frozenset[Overlay], against: Comparisons, *, scored: bool) -> Frame:
     """ADIC and its heat map cost many passes, so they are left out unless `scored`."""
+    from napari_tta.engine.inspection_lessons import pseudo_label
+
+    def against_mask(other: np.ndarray | None) -> np.ndarray | None:
+        return None if other is None else difference(other, step.mask, step.workspace.network.card.mask_values[0])
+
     breaks = step.pseudo_breaks
     lines, kinds = _outlines(breaks, len(step.workspace.grid.sizes))
     makers = {
@@ -44,10 +65,21 @@ def render(step: "Step", overlays: frozenset[Overlay], *, scored: bool) -> Frame
         Overlay.CHANGE: lambda: step.change,
         Overlay.HARD_IMAGE: lambda: step.hard_image,
         Overlay.BREAKS: lambda: lines,
-        Overlay.HEAT_MAP: lambda: step.heat_map if scored else np.broadcast_to(np.float32("nan"), step.mask.shape),
+        Overlay.HEAT_MAP: lambda: step.heat_map if scored else blank(Overlay.HEAT_MAP, step),
+        Overlay.PSEUDO_LABEL: lambda: pseudo_label(step),
+        Overlay.PINNED: lambda: against.pinned,
+        Overlay.DIFFERENCE: lambda: against_mask(against.pinned),
+        Overlay.ERRORS: lambda: against_mask(against.reference.mask_for(step) if against.reference else None),
     }
-    arrays = {overlay: makers[overlay]() for overlay in Overlay if overlay in overlays | {Overlay.MASK}}
-    return Frame(step, arrays, kinds, breaks, step.is_empty, step.quality if scored else None)
+    made = {overlay: makers[overlay]() for overlay in Overlay if overlay in overlays | {Overlay.MASK}}
+    arrays = {overlay: blank(overlay, step) if array is None else array for overlay, array in made.items()}
+    lacking = frozenset(overlay for overlay, array in made.items() if array is None)
+    return Frame(step, arrays, kinds, breaks, step.is_empty, step.quality if scored else None, lacking)
+
+
+def blank(overlay: Overlay, step: "Step") -> np.ndarray:
+    shape = tuple(step.workspace.grid.sizes.values())
+    return np.broadcast_to(np.float32("nan"), shape) if overlay is Overlay.HEAT_MAP else np.zeros(shape, np.uint8)
 
 
 def _outlines(breaks: "list[PseudoBreak]", dimensions: int) -> tuple[np.ndarray, list[str]]:

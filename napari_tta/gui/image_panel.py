@@ -1,5 +1,6 @@
 """The choice of image: its layer or layers, its axes, its level and the part of it to work on."""
 
+from collections.abc import Callable
 from typing import Any
 
 from magicgui.widgets import ComboBox, LineEdit
@@ -9,6 +10,7 @@ from qtpy.QtWidgets import QFormLayout, QLabel
 
 from napari_tta.errors import TTAError
 from napari_tta.gui.layer_image import LayerImage
+from napari_tta.gui.origin import Origin
 from napari_tta.gui.overlays import is_overlay
 from napari_tta.gui.regions import Part, bounds_of
 from napari_tta.gui.widgets import combo, row
@@ -49,6 +51,19 @@ class ImagePanel:
 
     def bounds(self) -> tuple[tuple[int, int], ...] | None:
         return bounds_of(self.part.value, self._viewer, self.layer.value, self.level.value or 0)
+
+    @property
+    def file_axes(self) -> str | None:
+        """The axes that the user has typed, in the order of the image's file, which a reader may have changed."""
+        return self._reordered(self.axes.value.strip(), Origin.in_file_order) or None
+
+    @file_axes.setter
+    def file_axes(self, axes: str | None) -> None:
+        self.axes.value = self._reordered(axes or "", Origin.in_layer_order)
+
+    def _reordered(self, axes: str, reorder: Callable[[Origin, str], str]) -> str:
+        origin = LayerImage.from_layer(self.layer.value).origin if self.layer.value is not None else None
+        return reorder(origin, axes) if origin and len(axes) == len(origin.order) else axes
 
     def close(self) -> None:
         for event in self._layer_events():

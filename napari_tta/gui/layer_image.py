@@ -25,10 +25,10 @@ def placement_of(layer: Layer, level: int = 0, corner: Sequence[int] | None = No
         return placement
     factors = np.array(layer.downsample_factors[level])
     start = (np.add(corner or 0, 0.5) * factors) - 0.5
-    return placement | {"scale": layer.scale * factors, "translate": _own_transform(placement)(start)}
+    return placement | {"scale": layer.scale * factors, "translate": own_transform(placement)(start)}
 
 
-def _own_transform(placement: dict[str, Any]) -> Affine:
+def own_transform(placement: dict[str, Any]) -> Affine:
     return Affine(**{key: placement[key] for key in ("scale", "translate", "rotate", "shear")})
 
 
@@ -64,7 +64,7 @@ class LayerImage:
     def from_attributes(cls, data: Any, attributes: dict[str, Any]) -> Self:
         # As an array, a pyramid would be its coarsest level.
         data, rgb = data[0] if attributes["multiscale"] else data, attributes.get("rgb", False)
-        to_world = np.asarray(attributes["affine"]) @ _own_transform(attributes).affine_matrix
+        to_world = np.asarray(attributes["affine"]) @ own_transform(attributes).affine_matrix
         units = tuple(length_unit(unit) for unit in attributes["units"])
         return cls(data, rgb, _origin(data.shape, attributes, rgb), to_world, units)
 

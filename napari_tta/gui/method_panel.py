@@ -44,6 +44,13 @@ class MethodPanel(QObject):
     def settings(self) -> Settings:
         return self.panel.settings
 
+    def adopt(self, method: str, settings: Settings) -> None:
+        """All at once and without a signal, so that no run starts with half of them."""
+        self.blockSignals(True)
+        self.method.value = method
+        self.panel.set(**settings.model_dump())
+        self.blockSignals(False)
+
     def _on_method(self) -> None:
         """Each method keeps its own values."""
         if self.method.value not in self._panels:

@@ -11,8 +11,9 @@ from qtpy.QtWidgets import QFileDialog, QFormLayout, QLabel
 from napari_tta.errors import NeedsTrust
 from napari_tta.gui.bench import ModelChoice
 from napari_tta.gui.card_editor import CardEditor
+from napari_tta.gui.recent_models import recent_models, remember_model
 from napari_tta.gui.session import Session
-from napari_tta.gui.widgets import agreed, button, combo, row
+from napari_tta.gui.widgets import agreed, button, combo, row, trusted
 from napari_tta.models.bundled import bundled_models
 from napari_tta.models.card import MAX_SIZE, MIN_SIZE, Normalization
 from napari_tta.models.card_file import card_path, write_card
@@ -35,6 +36,8 @@ class ModelPanel(QObject):
         self._session = session
         self.model: Model | None = None
         self._sources = [(f"{name} (bundled)", name) for name in bundled_models()]
+        for path in recent_models():
+            self._offer(path)
         self._changes: dict[str, dict[str, Any]] = {}
         self._trusted: set[str] = set()
         self.source = combo(lambda _: self._sources, "A bundled model, or a checkpoint of your own.")
@@ -65,7 +68,7 @@ class ModelPanel(QObject):
     def choose_checkpoint(self, path: Path) -> None:
         with self.source.changed.blocked():
             if str(path) not in self.source.choices:
-                self._sources.append((path.name, str(path)))
+                self._offer(path)
                 self.source.reset_choices()
             self.source.value = str(path)
         self.load()
@@ -74,6 +77,16 @@ class ModelPanel(QObject):
         self.model = None
         self.editor.show_facts("", [])
         self._reload()
+
+    def replace_changes(self, card: dict[str, Any]) -> None:
+        self._changes[self.source.value] = dict(card)
+        self._reload()
+
+    def _offer(self, path: Path) -> None:
+        """Checkpoints are often all called the same, and a combo box keeps one entry for each name."""
+        taken = {name for name, _ in self._sources}
+        names = path.name, f"{path.name} ({path.parent.name})"
+        self._sources.append((next((name for name in names if name not in taken), str(path)), str(path)))
 
     def _reload(self) -> None:
         self.told.emit("")
@@ -90,7 +103,7 @@ class ModelPanel(QObject):
         if choice != self.choice:
             return
         if isinstance(outcome, NeedsTrust):
-            if agreed(self.source.native, f"{outcome.reason}. Do you trust where it came from?"):
+            if trusted(self.source.native, outcome):
                 self._trusted.add(choice.source)
                 self._reload()
             else:
@@ -98,6 +111,8 @@ class ModelPanel(QObject):
             return
         self.model, facts = outcome
         card = self.model.card
+        if choice.source not in bundled_models():
+            remember_model(Path(choice.source))
         with self.size.changed.blocked(), self.normalize.changed.blocked():
             self.size.native.setSpecialValueText("by spacing" if card.spacing else "native")
             self.size.value = card.size or 0

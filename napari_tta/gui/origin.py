@@ -19,3 +19,6 @@ class Origin:
 
     def in_file_order(self, axes: str) -> str:
         return "".join(axis for _, axis in sorted(zip(self.order, axes, strict=True)))
+
+    def in_layer_order(self, axes: str) -> str:
+        return "".join(axes[sorted(self.order).index(place)] for place in self.order)

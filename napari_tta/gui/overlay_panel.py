@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_tta.gui.frames import Frame, Overlay
 from napari_tta.gui.styles import CHANGE_COLOURS, HEAT_COLOURS, LINE_COLOURS
-from napari_tta.gui.widgets import row
+from napari_tta.gui.widgets import legend, row
 
 _HELP = {
     Overlay.MASK: "The segmentation. You can paint on it: your edits are kept and exported.",
@@ -34,9 +34,9 @@ class OverlayPanel(QWidget):
         grid.setVerticalSpacing(2)
         grid.setColumnStretch(1, 1)
         grid.addWidget(row(*(toggle for key, toggle in self.toggles.items() if key not in self.legends)), 0, 0, 1, 2)
-        for line, (overlay, legend) in enumerate(self.legends.items(), start=1):
+        for line, (overlay, label) in enumerate(self.legends.items(), start=1):
             grid.addWidget(self.toggles[overlay].native, line, 0)
-            grid.addWidget(legend, line, 1)
+            grid.addWidget(label, line, 1)
         for overlay, toggle in self.toggles.items():
             toggle.native.toggled.connect(partial(self.toggled.emit, overlay))
         self.show_frame(None)
@@ -45,16 +45,12 @@ class OverlayPanel(QWidget):
         breaks = frame.breaks if frame else []
         bridged = sum(found.bridged for found in breaks)
         counts = {"bridged": f"{bridged} ", "broken": f"{len(breaks) - bridged} "}
-        lines = _legend({counts.get(name, "") + name: colour for name, colour in LINE_COLOURS.items()})
+        lines = legend({counts.get(name, "") + name: colour for name, colour in LINE_COLOURS.items()})
         self.legends[Overlay.BREAKS].setText(lines if breaks else "none in this step" if frame else "")
         is_binary = frame is None or frame.step.workspace.network.card.classes == 2
-        self.legends[Overlay.CHANGE].setText(_legend(dict(list(CHANGE_COLOURS.items())[: 2 if is_binary else 3])))
+        self.legends[Overlay.CHANGE].setText(legend(dict(list(CHANGE_COLOURS.items())[: 2 if is_binary else 3])))
         score = "" if frame is None else "…" if frame.quality is None else f"{frame.quality:.3f}"
-        heat = _legend({name: HEAT_COLOURS[name] for name in ("doubtful", "sure")})
+        heat = legend({name: HEAT_COLOURS[name] for name in ("doubtful", "sure")})
         self.legends[Overlay.HEAT_MAP].setText(
             "nothing found" if frame and frame.is_empty else f"{heat} <b>{score}</b>"
         )
-
-
-def _legend(colours: dict[str, str]) -> str:
-    return "".join(f'<span style="color: {colour}">■</span> {name} &nbsp;' for name, colour in colours.items())

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from qtpy.QtCore import QObject, Signal
 
 from napari_tta.gui.bench import Bench, Request
-from napari_tta.gui.frames import Frame, Overlay, render
+from napari_tta.gui.frames import Comparisons, Frame, Overlay, render
 from napari_tta.gui.pace import Pace
 from napari_tta.gui.worker import Worker
 
@@ -22,6 +22,12 @@ if TYPE_CHECKING:
 
 _LIVE_FRAME_SECONDS = 0.9
 _PREPARED_RUN_SECONDS = 30
+_OF_THE_RUN = ("open", "advance", "render", "score")
+_IN_SPARE_TIME = ("inspect", "prepare")
+"""Jobs that give way to any other."""
+
+Job = tuple[Callable[[], Any], Callable[[Any], None]]
+"""Work for the worker's thread, and what takes its result on the GUI thread."""
 
 
 class Session(QObject):
@@ -30,6 +36,7 @@ class Session(QObject):
     frame_ready = Signal(object)
     failed = Signal(str)
     run_failed = Signal()
+    closed = Signal()
     passed = Signal()
     """With each pass of the network."""
 
@@ -41,13 +48,16 @@ class Session(QObject):
         self.frame: Frame | None = None
         self.index = 0
         """The step to show."""
+        self.comparisons = Comparisons()
+        self.inspection: Callable[[], Job | None] | None = None
+        """Asked for a job whenever the run and its overlays need nothing. Any other job cuts that one short."""
         self._worker = Worker()
         self.bench = Bench(self._before_pass)
         self._overlays: frozenset[Overlay] = frozenset()
-        self._errands: deque[tuple[Callable[[], Any], Callable[[Any], None]]] = deque()
+        self._errands: deque[Job] = deque()
         self._to_open: Request | None = None
         self._iterations_left: float = 0
-        self._follows_run = self._is_stale = self._may_score = self.is_closed = False
+        self._follows_run = self._is_stale = self._may_score = self._may_inspect = self.is_closed = False
         self._scored: set[int] = set()
         self._seen: set[int] = set()
         self._is_live, self._shown_at, self._pace = False, 0.0, Pace()
@@ -65,11 +75,16 @@ class Session(QObject):
 
     @property
     def is_scoring(self) -> bool:
-        return self.is_busy and self._doing == "score"
+        return self.is_busy and self._doing in ("score", "inspect")
 
     @property
     def is_opening(self) -> bool:
         return self.is_running and self._to_open is not None
+
+    @property
+    def step(self) -> "Step | None":
+        """The one to show."""
+        return self.run.steps[self.index] if self.run else None
 
     @property
     def latest_request(self) -> Request | None:
@@ -87,21 +102,28 @@ class Session(QObject):
         """A live run spends little on showing the steps before its last."""
         self._is_live, self._shown_at = live, time.monotonic()
         self._to_open, self._iterations_left, self._follows_run, self._may_score = request, iterations, True, True
-        self._interrupt("open", "advance", "render", "score")
+        self._may_inspect = True
+        self._interrupt(*_OF_THE_RUN)
 
     def change_display(self, **values: Any) -> None:
         """Apply settings that need no new iteration."""
         if request := self.latest_request:
-            self._to_open = replace(request, settings=request.settings.changed(**values))
+            # The panel may be showing another method's settings by now.
+            own = {name: value for name, value in values.items() if name in request.settings.descriptions()}
+            self._to_open = replace(request, settings=request.settings.changed(**own))
+            self._may_inspect = True
             self._interrupt("open", "score")
 
     def stop(self) -> None:
+        """A paused run can be inspected; a second Stop ends that too."""
+        self._may_inspect = self.is_running
         self._to_open, self._iterations_left, self._may_score = None, 0, False
         self._interrupt("open", "advance", "score")
 
     def show(self, index: int) -> None:
         if self.run:
             self.index, self._is_stale, self._may_score = index, True, True
+            self._may_inspect = True
             self._follows_run = index == len(self.run.steps) - 1
             self._interrupt("score")
 
@@ -113,11 +135,26 @@ class Session(QObject):
         self._overlays = overlays
         self._interrupt(*(("render", "score") if self._is_stale else ()))
 
+    def compare(self, comparisons: Comparisons) -> None:
+        self.comparisons, self._is_stale = comparisons, True
+        self._interrupt("render", "score")
+
+    def inspect(self) -> None:
+        """Say that `inspection` has other jobs than before."""
+        self._may_inspect = True
+        self._interrupt()
+
+    def forget_run(self, *, keep_next: bool = False) -> None:
+        """A continual stream goes on, and with `keep_next` so does a run that is being opened."""
+        upcoming = self._to_open, self._iterations_left
+        self._drop_run()
+        if keep_next:
+            self._to_open, self._iterations_left = upcoming
+        self._interrupt(*_OF_THE_RUN)
+
     def reset(self) -> None:
-        self.request = self.adapter = self.run = self.frame = self._to_open = None
-        self.index, self._iterations_left = 0, 0
         self._errands.append((self.bench.reset, lambda _: None))
-        self._interrupt("open", "advance", "render", "score")
+        self.forget_run()
 
     def errand(self, job: Callable[[], Any], then: Callable[[Any], None]) -> None:
         """Do other work, such as an export, between two iterations. Stop does not cancel it."""
@@ -125,13 +162,21 @@ class Session(QObject):
         self._interrupt("score")
 
     def close(self) -> None:
-        self.is_closed = True
-        self.request = self.adapter = self.run = self.frame = None
+        if self.is_closed:
+            return
+        self.is_closed, self.inspection = True, None
+        self._drop_run()
+        self._errands.clear()
         self.bench = Bench(self._before_pass)
         self._worker.close()
+        self.closed.emit()
+
+    def _drop_run(self) -> None:
+        self.request = self.adapter = self.run = self.frame = self._to_open = None
+        self.index, self._iterations_left, self.comparisons = 0, 0, Comparisons()
 
     def _interrupt(self, *kinds: str) -> None:
-        if self.is_busy and self._doing in (*kinds, "prepare"):
+        if self.is_busy and self._doing in (*kinds, *_IN_SPARE_TIME):
             self._worker.cancel()
         self._next()
 
@@ -158,19 +203,21 @@ class Session(QObject):
         scored = step.snapshot.serial in self._scored
         hurried = self._is_live and self.is_running and self._follows_run
         if self._is_stale and not (hurried and time.monotonic() - self._shown_at < _LIVE_FRAME_SECONDS):
-            return "render", partial(render, step, self._overlays, scored=scored), self._on_frame
+            return "render", partial(render, step, self._overlays, self.comparisons, scored=scored), self._on_frame
         if (
             self._may_score
             and not scored
             and (not self.is_running or (Overlay.HEAT_MAP in self._overlays and not hurried))
         ):
-            return "score", partial(render, step, self._overlays, scored=True), self._on_frame
+            return "score", partial(render, step, self._overlays, self.comparisons, scored=True), self._on_frame
         if self.is_running:
             return "advance", self.run.advance, partial(self._on_advanced, time.monotonic())
+        if self._may_inspect and self.inspection and (job := self.inspection()):
+            return "inspect", *job
         # So that scrubbing finds the steps ready that a live run has passed over.
         unseen = [one for one in self.run.steps if one.snapshot.serial not in self._seen]
         if unseen and self._may_score and (self.seconds_in_all or 0) < _PREPARED_RUN_SECONDS:
-            return "prepare", partial(render, unseen[-1], frozenset(), scored=False), self._on_prepared
+            return "prepare", partial(render, unseen[-1], frozenset(), Comparisons(), scored=False), self._on_prepared
         return None
 
     def _on_opened(self, opened: "tuple[Adapter, Run]") -> None:
@@ -178,6 +225,7 @@ class Session(QObject):
         if self.run is None or self.run.workspace is not opened[1].workspace:
             self._pace, self._seen = Pace(), set()
         self.adapter, self.run = opened
+        self.comparisons = Comparisons()  # Whoever gave them knows whether they fit this run, and gives them again.
         self.index, self._is_stale = min(self.index, len(self.run.steps) - 1), True
         if self.is_running:
             self._scored.clear()
@@ -193,18 +241,19 @@ class Session(QObject):
     def _on_frame(self, frame: Frame) -> None:
         if frame.quality is not None:
             self._scored.add(frame.step.snapshot.serial)
-        self._is_stale = frame.step.index != self.index
+        self._is_stale = frame.step is not self.step
         self.frame, self._shown_at = frame, time.monotonic()
         self._on_prepared(frame)
         self.frame_ready.emit(frame)
 
     def _on_failure(self, message: str) -> None:
-        if self._doing != "errand":
+        if self._doing not in ("errand", "inspect"):
             was_adapting = self.is_running or self._doing == "render"
             self._to_open, self._iterations_left = None, 0
             self._is_stale = self._may_score = self._follows_run = False
             if was_adapting:
                 self.run_failed.emit()
+        self._may_inspect &= self._doing != "inspect"
         self.failed.emit(message)
 
     def _before_pass(self) -> None:

@@ -1,4 +1,4 @@
-"""The slider or check box of one setting, with its help and its value in the paper."""
+"""The slider, list or check box of one setting, with its help and its value in the paper."""
 
 import math
 from typing import Any
@@ -7,12 +7,16 @@ from magicgui.widgets import CheckBox, FloatSpinBox, Slider, SpinBox
 from qtpy.QtCore import QEvent, QObject, Signal
 from qtpy.QtWidgets import QAbstractSpinBox, QLabel, QSlider, QVBoxLayout, QWidget
 
-from napari_tta.gui.widgets import aside, row
+from napari_tta.gui.widgets import aside, combo, row
 from napari_tta.methods.settings import Description
 
 _POSITIONS = 200
 _MOST_SLID = 5000
 """Larger whole numbers, such as seeds, can still be typed."""
+
+
+def title_of(name: str) -> str:
+    return name.replace("_", " ").capitalize().replace("Stage1", "Stage 1").replace("Stage2", "Stage 2")
 
 
 class SettingControl(QWidget):
@@ -21,7 +25,7 @@ class SettingControl(QWidget):
     def __init__(self, name: str, about: Description) -> None:
         super().__init__()
         self._about = about
-        title = name.replace("_", " ").capitalize().replace("Stage1", "Stage 1").replace("Stage2", "Stage 2")
+        title = title_of(name)
         paper = aside(QLabel(f"{'paper' if about.published else 'paper preset'}: {about.paper_text}"))
         source = "The paper gives this value." if about.published else "The paper gives no value; this one is ours."
         self.setToolTip(f"<p>{about.help}</p><p>Paper preset: {about.paper_text}. {source}</p><p><tt>{name}</tt></p>")
@@ -29,7 +33,11 @@ class SettingControl(QWidget):
         layout.setContentsMargins(0, 0, 0, 2)
         layout.setSpacing(0)
         self.editor: Any
-        if about.low is None or about.high is None:
+        if choices := getattr(about, "choices", ()):
+            self.editor = combo(list(choices), "")
+            self.editor.native.installEventFilter(self)
+            layout.addWidget(row(QLabel(title), self.editor, paper, stretch=1))
+        elif about.low is None or about.high is None:
             self.editor = CheckBox(text=title)
             layout.addWidget(row(self.editor, paper, stretch=0))
         else:

@@ -1,23 +1,19 @@
 """The slider over a run's steps."""
 
-from collections.abc import Callable
-
 from magicgui.widgets import Slider
-from qtpy.QtCore import QTimer, Signal
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
+from napari_tta.gui.session import Session
 from napari_tta.gui.widgets import button, plain_label, row
 
 _PLAY_INTERVAL_MS = 600
 
 
 class Timeline(QWidget):
-    moved = Signal(int)
-
-    def __init__(self, is_ready: Callable[[], bool]) -> None:
-        """Play waits for `is_ready`, so that it skips no step whose overlays take time."""
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._is_ready = is_ready
+        self._session = session
         self.slider = Slider(min=0, max=0, readout=False, tooltip="From the unadapted model to the last iteration.")
         self.play = button("Play", "Play the steps from the unadapted model on.", self._toggle_play)
         self.play.native.setFixedWidth(56)
@@ -31,10 +27,13 @@ class Timeline(QWidget):
         layout.setSpacing(2)
         layout.addWidget(row(self.play, self.slider, stretch=1))
         layout.addWidget(self.label)
-        self.slider.changed.connect(lambda index: self.moved.emit(index))
-        self.show_steps([], 0, 0)
+        self.slider.changed.connect(lambda index: session.show(index))
+        session.changed.connect(self._refresh)
+        self._refresh()
 
-    def show_steps(self, labels: list[str], index: int, planned: int) -> None:
+    def _refresh(self) -> None:
+        run, index = self._session.run, self._session.index
+        labels, planned = ([step.label for step in list(run.steps)], len(run.plan)) if run else ([], 0)
         with self.slider.changed.blocked():
             self.slider.max = max(0, len(labels) - 1)
             self.slider.value = index
@@ -49,7 +48,8 @@ class Timeline(QWidget):
         self._set_playing(not self._timer.isActive())
 
     def _play_next(self) -> None:
-        if self._is_ready():
+        # It waits, so that it skips no step whose overlays take time.
+        if not self._session.is_busy:
             self.slider.value = int(min(self.slider.value + 1, self.slider.max))
             self._set_playing(self.slider.value < self.slider.max)
 

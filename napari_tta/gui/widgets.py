@@ -4,8 +4,27 @@ from collections.abc import Callable
 from typing import Any
 
 from magicgui.widgets import ComboBox, PushButton, Widget
-from qtpy.QtCore import Qt
+from napari import Viewer
+from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QMessageBox, QScrollArea, QSizePolicy, QWidget
+
+from napari_tta.errors import NeedsTrust
+
+
+class Dock(QWidget):
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__()
+        # napari hands plugins a proxy, through which no layer is identical to itself.
+        self.viewer: Viewer = getattr(viewer, "__wrapped__", viewer)
+
+    def on_closed(self) -> None:
+        """Let go of the viewer and end all work."""
+
+    def event(self, event: QEvent | None) -> bool:
+        # napari closes a dock by taking its widget's parent away.
+        if event and event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.on_closed()
+        return super().event(event)
 
 
 def plain_label(text: str = "") -> QLabel:
@@ -31,6 +50,15 @@ def agreed(parent: QWidget, question: str) -> bool:
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setDefaultButton(choices.No)
     return box.exec() == choices.Yes
+
+
+def trusted(parent: QWidget, doubt: NeedsTrust) -> bool:
+    return agreed(parent, f"{doubt.reason}. Do you trust where it came from?")
+
+
+def legend(colours: dict[str, str]) -> str:
+    """Rich text, so only for names of our own."""
+    return "".join(f'<span style="color: {colour}">■</span> {name} &nbsp;' for name, colour in colours.items())
 
 
 def button(text: str, tooltip: str, action: Callable[[], Any]) -> PushButton:

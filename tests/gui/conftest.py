@@ -1,6 +1,14 @@
 import pytest
+from qtpy.QtCore import QSettings
 
-from tests.gui.user import User
+import napari_tta as tta
+from tests.gui.user import GAPPED, SHORT, User
+
+
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path_factory):
+    """So that no test sees or changes the recent models of whoever runs it."""
+    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path_factory.mktemp("settings")))
 
 
 @pytest.fixture
@@ -14,3 +22,26 @@ def user(make_napari_viewer, qtbot, monkeypatch):
     yield person
     dock.session.stop()
     person.wait()
+
+
+@pytest.fixture
+def tiny(user, vessel_checkpoint):
+    """A small image with a gap in its first line, and settings that make a run short and give it pseudo-breaks."""
+    user.viewer.add_image(GAPPED, name="photo")
+    user.browse(vessel_checkpoint)
+    user.set(**SHORT)
+    return user
+
+
+@pytest.fixture
+def fresh(tiny, vessel_checkpoint):
+    """Adapts through the API, with the settings that the dock has now."""
+
+    def adapt(image=GAPPED, **changes):
+        methods = tiny.dock.methods
+        adapter = tta.Adapter(
+            tta.load_model(vessel_checkpoint), methods.method.value, **methods.settings.model_dump() | changes
+        )
+        return adapter.adapt(image)
+
+    return adapt

@@ -258,7 +258,7 @@ def test_every_overlay_aligns_with_a_transformed_layer_with_channels(user, vesse
     affine = np.eye(5)
     affine[2:4, 2:] = [[0.8, -0.6, 3], [0.6, 0.8, 1]]
     source.affine, source.rotate = affine, 20
-    for overlay in Overlay:
+    for overlay in user.dock.toggles.toggles:
         np.testing.assert_allclose(user.layer(overlay).data_to_world((0, 1, 5, 9)), source.data_to_world((0, 1, 5, 9)))
         assert user.layer(overlay).units == source.units
 

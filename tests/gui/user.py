@@ -1,9 +1,15 @@
 """Works the dock through its controls."""
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QPointF, Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_tta.gui.frames import Overlay
+from tests.samples import vessels
+
+SHORT = {"stage1_iterations": 1, "stage2_iterations": 1, "dropout_passes": 2}
+SHORT |= {"window": 10, "key_point_confidence": 0.7, "key_point_share": 0.02, "learning_rate": 0.002}
+GAPPED, TRUTH = vessels((64, 80), lines=2)
+GAPPED[:32, 36:44] = 38
 
 
 class User:
@@ -33,6 +39,35 @@ class User:
 
     def run(self, wait=True):
         self.click(self.dock.run_button, wait)
+
+    def inspect(self):
+        """Open the Inspect dock."""
+        self.inspect_dock = self.viewer.window.add_plugin_dock_widget("napari-tta", "Inspect")[1]
+        self.wait()
+        return self.inspect_dock.inspector
+
+    def open_page(self, page):
+        self.inspect_dock.inspector.tabs.setCurrentWidget(page)
+        self.wait()
+
+    def click_point(self, plot, index):
+        self.wait()
+        box = plot.plotItem.vb
+        at = plot.mapFromScene(box.mapViewToScene(QPointF(index, box.viewRect().center().y())))
+        self.qtbot.mouseClick(plot.viewport(), Qt.MouseButton.LeftButton, pos=at)
+        self.wait()
+
+    def press(self, widget, key, modifier=Qt.KeyboardModifier.NoModifier):
+        self.qtbot.keyClick(widget, key, modifier)
+        self.wait()
+
+    def load_settings(self, path):
+        self.monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(path), ""))
+        self.click(self.dock.files.load)
+
+    def save_settings(self, path):
+        self.monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_, **__: (str(path), ""))
+        self.click(self.dock.files.save)
 
     def browse(self, checkpoint):
         self.wait()

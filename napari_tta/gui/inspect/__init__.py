@@ -1,0 +1,1 @@
+"""The Inspect dock: did adaptation help, and where should the user look?"""

@@ -1,0 +1,94 @@
+"""The Inspect dock's contents for one Adapt dock: it lays out the pages, and gives the worker their jobs."""
+
+from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
+
+from napari_tta.gui.dock import AdaptDock
+from napari_tta.gui.inspect.breaks_page import BreaksPage
+from napari_tta.gui.inspect.comparison_panel import ComparisonPanel
+from napari_tta.gui.inspect.curves_page import CurvesPage
+from napari_tta.gui.inspect.guide import Guide
+from napari_tta.gui.inspect.page import Page
+from napari_tta.gui.inspect.places_page import PlacesPage
+from napari_tta.gui.inspect.sweep_page import SweepPage
+from napari_tta.gui.session import Job
+from napari_tta.gui.status import Status
+from napari_tta.gui.timeline import Timeline
+from napari_tta.methods.settings import Settings
+
+
+class Inspector(QWidget):
+    def __init__(self, adapt: AdaptDock) -> None:
+        super().__init__()
+        self._adapt, self._viewer, self.session = adapt, adapt.viewer, adapt.session
+        session = self.session
+        self.guide = Guide(adapt.viewer, adapt.overlays)
+        self.comparisons = ComparisonPanel(adapt.viewer, session, adapt.overlays)
+        self.curves, self.places = CurvesPage(session, self.guide), PlacesPage(session, self.guide)
+        self.breaks, self.sweep = BreaksPage(session, self.guide), SweepPage(session)
+        self._pages = {"Curves": self.curves, "Places": self.places, "Pseudo-breaks": self.breaks, "Sweep": self.sweep}
+        self.tabs = QTabWidget()
+        for title, page in self._pages.items():
+            self.tabs.addTab(page, title)
+        # The two docks share a place, so this one repeats what the user needs of the other.
+        self.status, self.timeline = Status(session), Timeline(session)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(5)
+        for widget in (self.status, self.timeline, self.comparisons, self.tabs):
+            layout.addWidget(widget, int(widget is self.tabs))
+
+        self._keys = {"N": lambda _: self._visit(1), "Shift-N": lambda _: self._visit(-1)}
+        self._keys["T"] = lambda _: self.comparisons.flip()
+        for key, action in self._keys.items():
+            self._viewer.bind_key(key, action, overwrite=True)
+        self.tabs.currentChanged.connect(self._on_tab)
+        self.sweep.adopted.connect(self._adopt)
+        session.opened.connect(self._on_opened)
+        session.changed.connect(self._refresh)
+        self._viewer.events.theme.connect(self._on_theme)
+        self._on_theme()
+        session.inspection = self._next_job
+        session.inspect()
+
+    def release(self) -> None:
+        self.session.inspection = None
+        self.session.changed.disconnect(self._refresh)
+        self.session.opened.disconnect(self._on_opened)
+        self._viewer.events.theme.disconnect(self._on_theme)
+        for key in self._keys:
+            self._viewer.bind_key(key, None, overwrite=True)
+        for page in self._pages.values():
+            page.release()
+        self.comparisons.release()
+        self.guide.unmark()
+        self.session.inspect()
+
+    def _next_job(self) -> Job | None:
+        """Only the page on show costs time, and a sweep that the user has asked for."""
+        self._refresh()
+        page = self.tabs.currentWidget()
+        assert isinstance(page, Page)
+        return page.next_job() or self.sweep.next_job()
+
+    def _refresh(self) -> None:
+        for page in self._pages.values():
+            page.refresh()
+
+    def _on_opened(self) -> None:
+        self.status.tell("")
+
+    def _on_tab(self) -> None:
+        self.session.inspect()
+
+    def _on_theme(self) -> None:
+        for page in self._pages.values():
+            page.use_theme(self._viewer.theme)
+
+    def _visit(self, offset: int) -> None:
+        if self.tabs.currentWidget() is not self.breaks:
+            self.tabs.setCurrentWidget(self.places)
+        (self.breaks if self.tabs.currentWidget() is self.breaks else self.places).list.move_by(offset)
+
+    def _adopt(self, method: str, settings: Settings) -> None:
+        self._adapt.methods.adopt(method, settings)
+        self._adapt.run_again()

@@ -1,0 +1,65 @@
+"""The list of places that deserve a look."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from napari_tta.engine.inspection import position_text
+from napari_tta.engine.inspection_places import Kind, Place, places_of
+from napari_tta.gui.inspect.guide import Guide
+from napari_tta.gui.inspect.page import Page, Task
+from napari_tta.gui.inspect.stops import Stops
+from napari_tta.gui.session import Session
+from napari_tta.gui.widgets import button, combo, row
+
+_KINDS_HELP = (
+    "Suspected gap: two ends face each other. Closed gap and lost connection: against the unadapted model. "
+    "Low ADIC: passes with dropout disagree."
+)
+
+
+class PlacesPage(Page):
+    def __init__(self, session: Session, guide: Guide) -> None:
+        super().__init__(session)
+        self._guide = guide
+        self._all: list[Place] | None = None
+        self.listed: list[Place] = []
+        self.kind = combo([("all kinds", None), *((str(kind), kind) for kind in Kind)], _KINDS_HELP)
+        self.list = Stops(["Place", "Position", "Pixels at stake"])
+        self.previous = button("Previous", "Shift+N", partial(self.list.move_by, -1))
+        self.next = button("Next (N)", "Go to the next place.", partial(self.list.move_by, 1))
+        self.column.addWidget(row(self.kind, self.previous, self.next, stretch=0))
+        self.column.addWidget(self.list, 1)
+        self.column.addWidget(self.note)
+        self.kind.changed.connect(self._fill)
+        self.list.chosen.connect(self._visit)
+
+    def empty(self) -> None:
+        self._all = None
+        self._fill()
+
+    def begin(self) -> Iterator[Task]:
+        assert self.session.step
+        yield Task(partial(places_of, self.session.step), self._show)
+
+    def _show(self, places: list[Place]) -> None:
+        self._all, counts = places, Counter(place.kind for place in places)
+        self.note.setText(" · ".join(f"{kind}: {counts[kind]}" for kind in Kind))
+        self._fill()
+
+    def _fill(self) -> None:
+        self.listed, step = (
+            [place for place in self._all or [] if self.kind.value in (None, place.kind)],
+            self.session.step,
+        )
+        self.list.fill(
+            [[one.kind, position_text(step, one.position), f"{one.at_stake:.0f}"] for one in self.listed]
+            if step
+            else []
+        )
+        self.previous.enabled = self.next.enabled = bool(self.listed)
+        self._guide.unmark()
+
+    def _visit(self, number: int) -> None:
+        if self.session.step:
+            self._guide.visit(self.session.step, self.listed[number].position)

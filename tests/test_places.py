@@ -1,0 +1,67 @@
+"""Gaps and spots of doubt in drawn masks with known answers."""
+
+import numpy as np
+import pytest
+
+from napari_tta.metrics.places import closed_gaps, doubtful_spots, open_gaps
+
+PLANE = np.ones(2), 16
+
+
+def drawn(*boxes, shape=(80, 100)):
+    mask = np.zeros(shape, bool)
+    for box in boxes:
+        mask[box] = True
+    return mask
+
+
+LINE, BROKEN = drawn(np.s_[19:22, 5:95]), drawn(np.s_[19:22, 5:30], np.s_[19:22, 36:95])
+
+
+def test_a_gap_is_found_in_its_middle_and_weighs_what_it_cuts_off():
+    for (spot,) in (open_gaps(BROKEN, *PLANE), closed_gaps(BROKEN, LINE, *PLANE)):
+        np.testing.assert_allclose(spot.position, (20, 32.5), atol=1.5)
+        assert spot.at_stake == pytest.approx(3 * 25, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        LINE,
+        drawn(),
+        drawn(np.s_[:]),
+        drawn(np.s_[19:22, 5:30], np.s_[19:22, 60:95]),
+        drawn(np.s_[19:22, 5:30], np.s_[27:30, 5:30]),
+        drawn(np.s_[19:22, 5:15]),
+    ],
+    ids=["whole", "empty", "full", "too far", "side by side", "two ends of one piece"],
+)
+def test_ends_that_do_not_face_each_other_across_a_gap_are_left_alone(mask):
+    assert open_gaps(mask, *PLANE) == []
+
+
+def test_a_line_that_only_grew_has_closed_nothing():
+    assert closed_gaps(drawn(np.s_[20:21, 20:60]), drawn(np.s_[20:25, 5:95]), *PLANE) == []
+    assert closed_gaps(drawn(), LINE, *PLANE) == closed_gaps(LINE, BROKEN, *PLANE) == []
+
+
+def test_a_gap_in_a_loop_counts_too():
+    ring = drawn(np.s_[5:75, 5:95]) & ~drawn(np.s_[8:72, 8:92])
+    cut = ring & ~drawn(np.s_[:10, 48:53])
+    for (spot,) in (open_gaps(cut, *PLANE), closed_gaps(cut, ring, *PLANE)):
+        np.testing.assert_allclose(spot.position, (6, 50), atol=1.5)
+
+
+@pytest.mark.parametrize(("thickness", "gaps"), [(1, 1), (5, 0)])
+def test_the_reach_in_a_volume_follows_the_spacing(thickness, gaps):
+    mask = drawn(np.s_[:12, 9:12, 9:12], np.s_[16:, 9:12, 9:12], shape=(30, 20, 20))
+    assert len(open_gaps(mask, np.array([thickness, 1, 1]), 16)) == gaps
+
+
+def test_each_patch_of_low_quality_is_one_spot_and_the_largest_comes_first():
+    quality = np.where(LINE | drawn(np.s_[55:65, 60:70]), 0.9, np.nan)
+    quality[19:22, 10:14] = quality[55:65, 60:70] = 0.2
+    large, small = doubtful_spots(quality, *PLANE, most=5)
+    assert (large.at_stake, small.at_stake) == pytest.approx((80, 9.6))
+    np.testing.assert_allclose([large.position, small.position], [(60, 65), (20, 12)], atol=4)
+    assert len(doubtful_spots(quality, *PLANE, most=1)) == 1
