@@ -11,7 +11,7 @@ from napari_tta.batch.ledger import Manifest
 from napari_tta.engine.settings_file import SettingsFile
 from napari_tta.models import user_code
 from napari_tta.models.bundled import bundled_models
-from napari_tta.models.card import CODE_FIELDS, PROSE_FIELDS
+from napari_tta.models.card import CODE_FIELDS, PROSE_FIELDS, ModelCard
 
 if TYPE_CHECKING:
     from napari_tta.engine.adapter import Adapter
@@ -25,7 +25,7 @@ class Survey:
 
     manifest: Manifest
     settings: SettingsFile
-    channel_suffixes: tuple[str, ...] | None
+    card: ModelCard
     remarks: str
 
 
@@ -65,7 +65,7 @@ class Recipe:
             tile_fits_memory=not wanted.tile,
         )
         remarks = " ".join([adapter.hardware.describe(), *adapter.notes])
-        return Survey(manifest, used, adapter.model.card.channel_suffixes, remarks)
+        return Survey(manifest, used, adapter.model.card, remarks)
 
 
 def _model_digest(model: "Model") -> str:

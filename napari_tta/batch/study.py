@@ -9,7 +9,7 @@ from napari_tta.batch.job import Crew, Job
 from napari_tta.batch.ledger import SETTINGS, SUMMARY, Ledger, Manifest, NeedsOverwrite
 from napari_tta.batch.outputs import Task, name_masks, refuse_to_replace_inputs
 from napari_tta.batch.progress import Progress
-from napari_tta.batch.recipe import Recipe
+from napari_tta.batch.recipe import Recipe, Survey
 from napari_tta.batch.saving import ending_on_disk_failure
 from napari_tta.batch.summary import OK, OUTDATED, Row, Summary
 from napari_tta.errors import TTAError
@@ -27,7 +27,7 @@ class Study:
         crew: Crew,
         *,
         overwrite: bool = False,
-        began: Callable[[list[Task], str], None] = lambda tasks, remarks: None,
+        began: Callable[[list[Task], Survey], None] = lambda tasks, survey: None,
         report: Callable[[Row, Progress], None] = lambda row, progress: None,
         check: Callable[[], None] = lambda: None,
     ) -> Progress:
@@ -36,7 +36,7 @@ class Study:
         `report` is called from any thread. `check` may raise Stopped while earlier results are compared.
         """
         ledger, survey = self._ledger, crew.survey(self._recipe)
-        streams = name_masks([as_cases(files, survey.channel_suffixes) for files in self._files])
+        streams = name_masks([as_cases(files, survey.card.channel_suffixes) for files in self._files])
         tasks = [task for stream in streams for task in stream]
         refuse_to_replace_inputs(tasks, ledger.out)
         with ledger.claimed():
@@ -47,7 +47,7 @@ class Study:
             with ending_on_disk_failure(ledger.out / SETTINGS):
                 ledger.save_manifest(job.manifest)
                 settings.write(ledger.out / SETTINGS)
-            began(tasks, survey.remarks)
+            began(tasks, survey)
             return self._work(crew, job, streams, report)
 
     def _manifest(self, wanted: Manifest, overwrite: bool) -> Manifest:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from napari_tta.batch.job import Crew
     from napari_tta.batch.outputs import Task
     from napari_tta.batch.progress import Progress
+    from napari_tta.batch.recipe import Survey
     from napari_tta.batch.summary import Row
 
 
@@ -65,8 +66,8 @@ def adapt(
     with _crew(workers, scheduler, device) as crew, options.progress_bar(estimates=False) as bar:
         line = bar.add_task("Loading the model", total=None)
 
-        def began(tasks: "list[Task]", remarks: str) -> None:
-            _say(remarks, err=True)
+        def began(tasks: "list[Task]", survey: "Survey") -> None:
+            _say(survey.remarks, err=True)
             bar.update(line, description=f"0 of {len(tasks)}", total=len(tasks))
 
         def report(row: "Row", progress: "Progress") -> None:

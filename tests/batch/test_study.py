@@ -18,7 +18,7 @@ from napari_tta.batch.ledger import Ledger, NeedsOverwrite
 from napari_tta.batch.progress import Progress
 from napari_tta.batch.summary import EDITED, OUTDATED, Row
 from napari_tta.engine.adapter import Adapter
-from napari_tta.errors import TTAError
+from napari_tta.errors import OutOfMemory, TTAError
 from tests.batch import studies
 from tests.batch.studies import masks, run, save_model, save_photos
 from tests.io.test_files import OBLIQUE
@@ -210,3 +210,18 @@ def test_the_time_left_ignores_masks_that_were_kept():
     for name in "bc":
         progress.note(Row(name, f"{name}_mask.png"))
     assert str(progress) == "3 of 100, about 48 min left"
+
+
+@pytest.mark.parametrize("tile", [0, 256])
+def test_only_a_tile_that_the_user_did_not_set_may_shrink(tile, checkpoint, photos, tmp_path, monkeypatch):
+    adapt = Adapter.adapt
+
+    def adapt_in_little_memory(adapter, scan):
+        if adapter.settings.tile:  # The engine shrinks only tiles that are left to it.
+            raise OutOfMemory("Memory ran out.")
+        return adapt(adapter, scan)
+
+    monkeypatch.setattr(Adapter, "adapt", adapt_in_little_memory)
+    assert {row.status for row in run(checkpoint, photos, tmp_path / "out", tile=tile)} == {
+        "Memory ran out." if tile else "ok"
+    }
