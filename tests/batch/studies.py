@@ -13,7 +13,7 @@ from napari_tta.engine.settings_file import SettingsFile
 from tests import samples
 
 # At this rate, a mask shows which images came before it.
-CONTINUAL = {"method": "tegda", "continual": True, "learning_rate": 0.01, "dropout_passes": 2}
+CONTINUAL = {"method": "tegda", "preset": "paper", "learning_rate": 0.01, "dropout_passes": 2}
 
 
 def save_model(module, folder, **card):
@@ -30,8 +30,10 @@ def save_photos(folder, count, first=0):
     return folder
 
 
-def recipe(checkpoint, method="source", card=None, **settings):
-    return Recipe(str(checkpoint), SettingsFile(method=method, settings=settings, card=card or {}), trust=True)
+def recipe(checkpoint, method="source", preset="default", card=None, **settings):
+    return Recipe(
+        str(checkpoint), SettingsFile(method=method, preset=preset, settings=settings, card=card or {}), trust=True
+    )
 
 
 def run(checkpoint, inputs, out, *, overwrite=False, stacks=False, crew=None, on_row=lambda row: None, **choices):

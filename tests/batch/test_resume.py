@@ -50,6 +50,7 @@ def adapted(monkeypatch):
 
 @pytest.fixture
 def unbroken(checkpoint, tmp_path):
+    """The masks of one run, which would show a stream that lost its state."""
     run(checkpoint, save_photos(tmp_path / "all", 6), tmp_path / "unbroken", **CONTINUAL)
     run(checkpoint, tmp_path / "all/05.png", tmp_path / "alone", **CONTINUAL)
     assert masks(tmp_path / "alone")["05_mask.png"] != masks(tmp_path / "unbroken")["05_mask.png"]
