@@ -21,7 +21,12 @@ LINE, BROKEN = drawn(np.s_[19:22, 5:95]), drawn(np.s_[19:22, 5:30], np.s_[19:22,
 def test_a_gap_is_found_in_its_middle_and_weighs_what_it_cuts_off():
     for (spot,) in (open_gaps(BROKEN, *PLANE), closed_gaps(BROKEN, LINE, *PLANE)):
         np.testing.assert_allclose(spot.position, (20, 32.5), atol=1.5)
-        assert spot.at_stake == pytest.approx(3 * 25, rel=0.1)
+    assert spot.weight == 3 * 25
+
+
+def test_a_short_gap_weighs_more_than_a_long_one():
+    (short,), (long,) = (open_gaps(mask, *PLANE) for mask in (BROKEN, BROKEN & ~drawn(np.s_[:, 30:41])))
+    assert short.weight > long.weight > 0
 
 
 @pytest.mark.parametrize(
@@ -62,6 +67,6 @@ def test_each_patch_of_low_quality_is_one_spot_and_the_largest_comes_first():
     quality = np.where(LINE | drawn(np.s_[55:65, 60:70]), 0.9, np.nan)
     quality[19:22, 10:14] = quality[55:65, 60:70] = 0.2
     large, small = doubtful_spots(quality, *PLANE, most=5)
-    assert (large.at_stake, small.at_stake) == pytest.approx((80, 9.6))
+    assert (large.weight, small.weight) == pytest.approx((80, 9.6))
     np.testing.assert_allclose([large.position, small.position], [(60, 65), (20, 12)], atol=4)
     assert len(doubtful_spots(quality, *PLANE, most=1)) == 1

@@ -29,7 +29,7 @@ class Place:
     kind: Kind
     position: np.ndarray
     """A coordinate for every axis of the mask."""
-    at_stake: float
+    weight: float
 
 
 def reach_of(step: "Step") -> float:
@@ -50,8 +50,8 @@ def places_of(step: "Step") -> list[Place]:
             Kind.DOUBT: doubtful_spots(heat[index], *scale, _MOST_DOUBTS),
         }
         for kind, spots in found.items():
-            for spot in sorted(spots, key=lambda spot: -spot.at_stake)[:_MOST_OF_A_KIND]:
+            for spot in sorted(spots, key=lambda spot: -spot.weight)[:_MOST_OF_A_KIND]:
                 position = np.array([0 if isinstance(at, slice) else at for at in index], float)
                 position[space.axes] = spot.position
-                places.append(Place(kind, position, spot.at_stake))
-    return sorted(places, key=lambda place: -place.at_stake)
+                places.append(Place(kind, position, spot.weight))
+    return sorted(places, key=lambda place: -place.weight)

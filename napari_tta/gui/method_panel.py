@@ -23,6 +23,7 @@ class MethodPanel(QObject):
         self.method = combo([(entry.title, name) for name, entry in METHODS.items()], "How the model is adapted.")
         self.preset = combo([*get_args(Preset), _CUSTOM], "default: our best settings. paper: the method as published.")
         self.preset.native.view().setRowHidden(len(get_args(Preset)), True)
+        self.preset.native.setFixedWidth(88)
         self.continual = combo(
             [("starts from the source weights", False), ("continues from the adapted weights", True)],
             "Running again on the same image always starts from the state before that image.",

@@ -126,6 +126,8 @@ class Overlays(QObject):
         if not len(lines) and Overlay.BREAKS not in self.layers:
             return
         layer = self._put(Overlay.BREAKS, lines)
+        if not layer.visible:
+            layer.set_view_slice()  # napari would colour a hidden layer's new lines by the indices of its old ones.
         layer.edge_width = max(frame.step.workspace.grid.sample_shape) / _LINES_ACROSS_IMAGE
         if kinds:
             layer.features = {"kind": kinds}
@@ -161,7 +163,7 @@ class Overlays(QObject):
         ours = [self.layers[overlay] for overlay in Overlay if overlay in self.layers]
         places = [layers.index(layer) for layer in [source, *ours] if layer in layers]
         if places != sorted(places):
-            for layer in ours:
+            for layer in ours + [one for one in layers if one.metadata.get("on top")]:
                 layers.move(layers.index(layer), len(layers))
 
     def _place(self, layer: Layer) -> None:

@@ -17,7 +17,7 @@ _LOW_QUALITY = 0.5
 
 class Spot(NamedTuple):
     position: np.ndarray
-    at_stake: float
+    weight: float
     """In pixels: the structure that a gap cuts off, or the doubt that a spot holds."""
 
 
@@ -32,14 +32,14 @@ def closed_gaps(before: np.ndarray, after: np.ndarray, spacing: np.ndarray, reac
         box = pieces.around(np.array([(part.start, part.stop - 1) for part in bounds]).T)
         link, corner = links[box] == number, [part.start for part in box]
         landings = ndimage.binary_dilation(link, np.ones([3] * link.ndim)) & before[box]
-        if at_stake := pieces.cut_off(np.argwhere(landings) + corner, box):
+        if cut_off := pieces.cut_off(np.argwhere(landings) + corner, box):
             line = np.argwhere(link) + corner
-            spots.append(Spot(line[np.linalg.norm(line - line.mean(axis=0), axis=1).argmin()], at_stake))
+            spots.append(Spot(line[np.linalg.norm(line - line.mean(axis=0), axis=1).argmin()], cut_off))
     return spots
 
 
 def open_gaps(mask: np.ndarray, spacing: np.ndarray, reach: float) -> list[Spot]:
-    """Ends of centrelines that face each other across background, at most `reach` apart."""
+    """Ends of centrelines that face each other across background, at most `reach` apart. The nearer weigh more."""
     pieces, ends = _Pieces(mask, spacing, reach), list(_ends(centrelines(mask), spacing, reach / 3))
     if len(ends) < 2:
         return []
@@ -54,9 +54,9 @@ def open_gaps(mask: np.ndarray, spacing: np.ndarray, reach: float) -> list[Spot]
         pair = [first[index], second[index]]
         if facing[index] < _LEAST_FACING or paired.intersection(pair):
             continue
-        if at_stake := pieces.cut_off(points[pair], pieces.around(points[pair])):
+        if cut_off := pieces.cut_off(points[pair], pieces.around(points[pair])):
             paired.update(pair)
-            spots.append(Spot(points[pair].mean(axis=0), at_stake * facing[index]))
+            spots.append(Spot(points[pair].mean(axis=0), cut_off * facing[index] * (1 - lengths[index] / reach)))
     return spots
 
 

@@ -1,8 +1,21 @@
+import gc
+
 import pytest
 from qtpy.QtCore import QSettings
 
 import napari_tta as tta
 from tests.gui.user import GAPPED, SHORT, User
+
+
+@pytest.fixture(autouse=True, scope="package")
+def quick_collections():
+    """napari collects garbage whenever a layer is removed, and would go through all of torch's objects each time."""
+    import napari_tta.gui.inspect.dock  # noqa: F401
+
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)

@@ -138,7 +138,8 @@ class Abuser:
     def do_paint(self):
         layer = self.dock.overlays.layers.get(Overlay.MASK)
         if isinstance(layer, Labels) and len(self.painted) < 3:
-            layer.data_setitem(tuple(np.zeros((layer.ndim, 1), int)), PAINT)
+            layer.data[(0,) * layer.ndim] = PAINT
+            layer.refresh()
             self.painted[layer] = layer.data.copy()
 
     def do_turn_view(self):
@@ -192,7 +193,8 @@ class Abuser:
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_use_never_crashes_hangs_or_loses_a_painted_mask(user, vessel_checkpoint, organ_checkpoint, seed):
-    user.wait()
+    # Software OpenGL is slow, and can crash when it draws after a layer was removed.
+    user.dock.window().centralWidget().hide()
     others = workers() - {worker_of(user)}
     abuser = Abuser(user, [vessel_checkpoint, organ_checkpoint], seed)
     for _ in range(ACTIONS):
@@ -201,6 +203,16 @@ def test_random_use_never_crashes_hangs_or_loses_a_painted_mask(user, vessel_che
     assert abuser.checked > 5
     user.viewer.window.remove_dock_widget(user.dock)
     user.qtbot.waitUntil(lambda: workers() <= others, timeout=30_000)
+
+
+def test_hidden_pseudo_breaks_follow_a_run_that_has_fewer(tiny):
+    tiny.run()
+    many = len(tiny.layer(Overlay.BREAKS).data)
+    tiny.toggle(Overlay.BREAKS)
+    tiny.set(max_key_points=2)
+    tiny.wait()
+    assert tiny.message.startswith("Done")
+    assert 0 < len(tiny.layer(Overlay.BREAKS).data) < many
 
 
 def test_closing_the_viewer_in_mid_run_ends_the_work(qtbot, vessel_checkpoint):

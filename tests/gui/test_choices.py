@@ -62,6 +62,7 @@ def test_a_wrong_file_is_a_sentence_and_changes_nothing(tiny, tmp_path):
 
 def test_models_that_loaded_and_still_exist_are_offered_by_the_next_dock(user, vessel_checkpoint, tmp_path):
     paths = [tmp_path / folder / "best.safetensors" for folder in ("a", "b", "gone", "broken")]
+    user.answer(False)
     for path in paths:
         path.parent.mkdir()
         shutil.copy(__file__ if path is paths[3] else vessel_checkpoint, path)

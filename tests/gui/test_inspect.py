@@ -69,8 +69,8 @@ def test_a_key_visits_the_gap_in_a_part_of_a_transformed_layer(tiny, inspector):
     tiny.run()
     assert inspector.curves.scores[-1][Score.DICE] == dice(tiny.mask.data > 0, TRUTH[4:60, 10:76])
     tiny.open_page(inspector.places)
-    stakes = [place.at_stake for place in inspector.places.listed]
-    assert stakes == sorted(stakes, reverse=True)
+    weights = [place.weight for place in inspector.places.listed]
+    assert weights == sorted(weights, reverse=True)
     inspector.places.kind.value = Kind.OPEN
     tiny.press(inspector.places.list, Qt.Key.Key_N)
     row, column = source.world_to_data(tiny.viewer.scene.camera.center[1:])
@@ -82,10 +82,10 @@ def test_a_key_visits_the_gap_in_a_part_of_a_transformed_layer(tiny, inspector):
     assert not len(ring.data)
 
 
-def test_the_worst_slice_and_a_place_in_3d(user, organ_checkpoint):
+def test_the_worst_slice_and_the_pseudo_label(user, organ_checkpoint):
     volume = organs()[0]
     volume[4] = vessels(volume.shape[1:])[0]
-    source = user.viewer.add_image(volume, scale=(5, 1, 1))
+    user.viewer.add_image(volume, scale=(5, 1, 1))
     user.browse(organ_checkpoint)
     user.dock.methods.method.value = "tegda"
     inspector = user.inspect()
@@ -101,11 +101,16 @@ def test_the_worst_slice_and_a_place_in_3d(user, organ_checkpoint):
     assert set(np.unique(taught)) == {0, 2, 4}
     assert (taught == step.mask).mean() > 0.8
 
-    user.open_page(inspector.places)
-    user.viewer.dims.ndisplay = 3
-    user.click(inspector.places.next)
-    expected = source.data_to_world(inspector.places.listed[0].position)
-    np.testing.assert_allclose(user.viewer.scene.camera.center, expected, atol=1e-3)
+
+def test_a_place_in_3d(tiny, inspector):
+    source = tiny.viewer.add_image(np.stack([0 * GAPPED, GAPPED, 0 * GAPPED]), scale=(5, 1, 1))
+    tiny.viewer.dims.ndisplay = 3
+    tiny.open_page(inspector.places)
+    tiny.run()
+    tiny.click(inspector.places.next)
+    position = inspector.places.listed[0].position
+    assert position[0] == 1
+    np.testing.assert_allclose(tiny.viewer.scene.camera.center, source.data_to_world(position), atol=1e-3)
 
 
 def test_the_close_up_shows_the_chosen_pseudo_break(tiny, inspector):

@@ -78,7 +78,7 @@ class BreaksPage(Page):
         return Task(partial(close_up, step, number), partial(self._show_patches, number))
 
     def _show_patches(self, number: int, patches: "tuple[Patch, ...]") -> None:
-        self.note.setText(f"Pseudo-break {number + 1} of {len(self._breaks)}. Click one, or press N, to visit it.")
+        self.note.setText(f"Pseudo-break {number + 1} of {len(self._breaks)}. N visits the next.")
         for patch, picture, prediction in zip(patches, self.pictures, self.predictions, strict=True):
             picture.setPixmap(_enlarged(patch.picture))
             prediction.setPixmap(_enlarged(patch.prediction))

@@ -8,6 +8,7 @@ import numpy as np
 from magicgui.widgets import CheckBox
 from napari import Viewer
 from napari.layers import Labels
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_tta.engine.inspection import Reference
@@ -58,6 +59,8 @@ class ComparisonPanel(QWidget):
             rows.addRow(self.toggles[overlay].native, label)
             self.toggles[overlay].native.toggled.connect(partial(overlays.set_visible, overlay))
         rows.addRow(self.note)
+        self._after_edit = QTimer(self)
+        self._after_edit.setSingleShot(True)
         self.reference.changed.connect(self._on_reference)
         for signal, slot in self._connections():
             signal.connect(slot)
@@ -83,6 +86,7 @@ class ComparisonPanel(QWidget):
         events = self._viewer.layers.events
         return [
             *((event, self._on_layers) for event in (events.inserted, events.removed, events.renamed)),
+            (self._after_edit.timeout, self._on_reference),
             (self._session.opened, self._compare),
             (self._session.changed, self._refresh),
             (self._overlays.switched, self._refresh),
@@ -104,10 +108,14 @@ class ComparisonPanel(QWidget):
     def _watch(self, layer: Labels | None) -> None:
         for name in ("data", "paint"):
             if self._watched:
-                getattr(self._watched.events, name).disconnect(self._on_reference)
+                getattr(self._watched.events, name).disconnect(self._on_edited)
             if layer:
-                getattr(layer.events, name).connect(self._on_reference)
+                getattr(layer.events, name).connect(self._on_edited)
         self._watched = layer
+
+    def _on_edited(self) -> None:
+        # napari tells of a stroke before it has written it.
+        self._after_edit.start()
 
     def _on_reference(self) -> None:
         self._watch(self.reference.value)

@@ -12,7 +12,7 @@ from napari_tta.gui.inspect.page import Page, Task
 from napari_tta.gui.inspect.plot import Plot
 from napari_tta.gui.inspect.score_plots import ScorePlots
 from napari_tta.gui.session import Job, Session
-from napari_tta.gui.widgets import button, row
+from napari_tta.gui.widgets import button, row, scrolling
 
 if TYPE_CHECKING:
     from napari_tta.engine.step import Step
@@ -25,7 +25,7 @@ class CurvesPage(Page):
         self.plots = ScorePlots([*AGAINST_REFERENCE, *(score for score in Score if score not in AGAINST_REFERENCE)])
         self.slices = SlicesPage(session, guide)
         self.column.addWidget(self.note)
-        self.column.addWidget(self.plots, 3)
+        self.column.addWidget(scrolling(self.plots), 3)
         self.column.addWidget(self.slices, 1)
         self.plots.picked.connect(session.show)
 
@@ -69,6 +69,7 @@ class SlicesPage(Page):
         self._guide = guide
         self._names: list[str] = []
         self.plot = Plot()
+        self.plot.setMinimumHeight(70)
         self.worst = button("Worst slice", "Go to the slice with the lowest ADIC.", self._go_to_worst)
         self.column.setContentsMargins(0, 0, 0, 0)
         self.column.addWidget(self.plot, 1)

@@ -63,7 +63,9 @@ class Guide:
         if self.ring in layers and self.ring and self.ring.ndim != len(point):
             layers.remove(self.ring)
         if self.ring is None or self.ring not in layers:
-            self.ring = Points(ndim=len(point), name="place", metadata={"overlay": "place"}, units=anchor.layer.units)
+            self.ring = Points(
+                ndim=len(point), name="place", metadata={"overlay": "place", "on top": True}, units=anchor.layer.units
+            )
             self.ring.blending = "translucent_no_depth"
             layers.append(self.ring)
         layers.move(layers.index(self.ring), len(layers))
@@ -71,6 +73,6 @@ class Guide:
         self.ring.scale = scale = np.abs(anchor.placement()["scale"])
         self.ring.translate, self.ring.data = point, np.zeros((1, len(point)))
         self.ring.size, self.ring.border_width = size / scale[-1], 0.04
-        self.ring.face_color, self.ring.border_color = "transparent", "#ffb000"
+        self.ring.face_color, self.ring.border_color = "transparent", "#ff4545"
         self.ring.selected_data, self.ring.editable, self.ring.visible = set(), False, True
         layers.selection = selected

@@ -25,7 +25,7 @@ class PlacesPage(Page):
         self._all: list[Place] | None = None
         self.listed: list[Place] = []
         self.kind = combo([("all kinds", None), *((str(kind), kind) for kind in Kind)], _KINDS_HELP)
-        self.list = Stops(["Place", "Position", "Pixels at stake"])
+        self.list = Stops(["Place", "Position", "Weight"])
         self.previous = button("Previous", "Shift+N", partial(self.list.move_by, -1))
         self.next = button("Next (N)", "Go to the next place.", partial(self.list.move_by, 1))
         self.column.addWidget(row(self.kind, self.previous, self.next, stretch=0))
@@ -44,7 +44,8 @@ class PlacesPage(Page):
 
     def _show(self, places: list[Place]) -> None:
         self._all, counts = places, Counter(place.kind for place in places)
-        self.note.setText(" · ".join(f"{kind}: {counts[kind]}" for kind in Kind))
+        texts = [f"{kind}: {counts[kind]}" for kind in Kind]
+        self.note.setText("\n".join(" · ".join(pair) for pair in (texts[:2], texts[2:])))
         self._fill()
 
     def _fill(self) -> None:
@@ -53,9 +54,7 @@ class PlacesPage(Page):
             self.session.step,
         )
         self.list.fill(
-            [[one.kind, position_text(step, one.position), f"{one.at_stake:.0f}"] for one in self.listed]
-            if step
-            else []
+            [[one.kind, position_text(step, one.position), f"{one.weight:.0f}"] for one in self.listed] if step else []
         )
         self.previous.enabled = self.next.enabled = bool(self.listed)
         self._guide.unmark()

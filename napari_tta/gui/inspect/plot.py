@@ -32,7 +32,8 @@ class Plot(pg.PlotWidget):
         for side in ("left", "bottom"):
             self.plotItem.getAxis(side).setStyle(tickFont=font, maxTextLevel=0, maxTickLevel=0)
         self.plotItem.getAxis("left").setWidth(34)
-        self.setMinimumSize(80, 60)
+        self.plotItem.getAxis("bottom").setHeight(16)
+        self.setMinimumSize(80, 56)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.scene().sigMouseClicked.connect(self._on_click)

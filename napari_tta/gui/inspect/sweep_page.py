@@ -12,7 +12,7 @@ from napari_tta.gui.inspect.page import Page, Task
 from napari_tta.gui.inspect.score_plots import ScorePlots
 from napari_tta.gui.session import Session
 from napari_tta.gui.setting_control import title_of
-from napari_tta.gui.widgets import button, combo, row
+from napari_tta.gui.widgets import button, combo, row, scrolling
 from napari_tta.methods.settings import as_text
 
 _SCORES = (*AGAINST_REFERENCE, Score.ADIC, Score.FOREGROUND, Score.COMPONENTS, Score.LOOPS)
@@ -35,7 +35,7 @@ class SweepPage(Page):
         self.plots = ScorePlots(_SCORES)
         self.column.addWidget(row(self.setting, self.count, self.start, stretch=0))
         self.column.addWidget(self.note)
-        self.column.addWidget(self.plots, 1)
+        self.column.addWidget(scrolling(self.plots), 1)
         self.setting.changed.connect(lambda: self.refresh())
         self.plots.picked.connect(self._adopt)
 
