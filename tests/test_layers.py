@@ -43,7 +43,10 @@ def test_a_room_imports_only_from_those_before_it(room):
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [
-        ("napari_tta.cli.main, napari_tta.gui.dock, napari_tta.gui.reader, napari_tta.gui.writer", "torch"),
+        (
+            "napari_tta.cli.main, napari_tta.gui.inspect.dock, napari_tta.gui.dock, napari_tta.gui.batch_dock",
+            "torch",
+        ),
         (
             "napari_tta.cli.main, napari_tta.batch.study, napari_tta.training.train, napari_tta.evaluation.report",
             "qtpy",

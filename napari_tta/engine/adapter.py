@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from napari_tta.engine.graphs import Replayer, cuda_capture
 from napari_tta.engine.memory import fitting_tile
 from napari_tta.engine.run import Carried, Run
 from napari_tta.engine.settings_file import SettingsFile
@@ -54,6 +55,8 @@ class Adapter:
         self._method_type = method_entry(method).load()
         self.notes = self._method_type(self.network, self.settings).notes()
         self._fitting_tile = fitting_tile(self.network, self.settings.largest_scale)
+        on_cuda = self.hardware.device.type == "cuda"
+        self.replayer = Replayer(cuda_capture(self.hardware.device)) if on_cuda else None
         self._latest: Run | None = None
         self._inherited = Carried()
 
@@ -122,7 +125,7 @@ class Adapter:
             return Workspace(self.network, subject, self._tile(), self.settings.batch_size)
 
     def _run(self, workspace: Workspace, inherited: Carried, earlier: Run | None = None) -> Run:
-        self._latest = Run(self._method_type(self.network, self.settings), workspace, inherited, earlier)
+        self._latest = Run(self._method_type(self.network, self.settings), workspace, inherited, earlier, self.replayer)
         return self._latest
 
 

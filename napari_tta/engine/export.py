@@ -11,7 +11,7 @@ from napari_tta.methods.base import unchanged
 from napari_tta.models.checkpoint import write_checkpoint
 from napari_tta.models.statistics import blend
 
-ROUTERS_LEFT_OUT = "It leaves out the routers, which belong to one image."
+_NOT_WEIGHTS = "all that this method adds besides weights, so it does not give this mask by itself"
 
 
 def save_mask(step: Step, path: Path, edited: np.ndarray | None = None) -> None:
@@ -28,7 +28,7 @@ def save_heat_map(step: Step, path: Path) -> None:
 
 def save_checkpoint(step: Step, path: Path) -> str:
     """Save the step's weights with the statistics that they have on its image, and say what the file holds."""
-    workspace, snapshot = step.workspace, step.snapshot
+    workspace, snapshot = step.workspace, step.model
     network, weights = workspace.network, snapshot.last.weights
     tensors = network.state_dict(weights)
     if snapshot.norms.test_share and workspace.layout.batches:
@@ -38,7 +38,7 @@ def save_checkpoint(step: Step, path: Path) -> str:
             statistics = blend(network.layer(name), moments[name], snapshot.norms.test_share)
             tensors[f"{name}.running_mean"], tensors[f"{name}.running_var"] = statistics
     note = f"Adapted at test time up to step {step.index}."
-    if snapshot.last.rewiring is not unchanged:
-        note += f" {ROUTERS_LEFT_OUT}"
+    if snapshot.last.rewiring is not unchanged or snapshot.last.predict:
+        note += f" It leaves out {getattr(snapshot.last.rewiring, 'title', _NOT_WEIGHTS)}."
     write_checkpoint(path, tensors, network.card.changed(description=f"{network.card.description} {note}".strip()))
     return note

@@ -15,6 +15,7 @@ from napari_tta.methods.base import Extent
 from napari_tta.models.network import Network
 
 _LARGE = 8
+_ALIKE = 1.15
 _TILES_IN_A_BATCH = {2: 2, 3: 1}
 
 
@@ -70,6 +71,14 @@ class Layout:
         windows = list(self._contrast)
         parts = np.array_split(np.arange(len(windows)), math.ceil(len(windows) / most)) if windows else []
         self.batches = [tuple(windows[index] for index in part) for part in parts]
+
+    @cached_property
+    def interleaved(self) -> list[tuple[Window, ...]] | None:
+        """Batches that each span the stack, and so have about its statistics; None if they differ in contrast."""
+        windows, count = list(self._contrast), len(self.batches)
+        batches = [tuple(windows[start::count]) for start in range(count)]
+        contrast = [np.mean([self._contrast[window] for window in batch]) for batch in batches]
+        return batches if max(contrast) <= _ALIKE * min(contrast) else None
 
     def drawn(self, generator: np.random.Generator) -> tuple[Window, ...]:
         """A random batch, in which windows with much contrast, and so with structures, are likelier."""

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy import ndimage
 from torch import Tensor
 
@@ -12,6 +12,7 @@ from napari_tta.models.card import ModelCard
 from napari_tta.models.grid import Grid
 
 _CHUNK_PIXELS = 2**22
+_SPECK_SHARE = 0.1
 
 
 def on_image_grid(
@@ -25,28 +26,72 @@ def on_image_grid(
     return grid.to_image(result, outside)
 
 
-def decode(grid: Grid, foreground: Tensor, threshold: float, card: ModelCard) -> np.ndarray:
+class Decoding(NamedTuple):
+    """All the settings that decide a step's mask."""
+
+    threshold: float
+    hysteresis: float = 0
+    min_size: int = 0
+    views: int = 1
+    guard: bool = False
+
+
+def decode(grid: Grid, foreground: Tensor, decoding: Decoding, card: ModelCard) -> np.ndarray:
     """The likeliest class, with the background's odds moved by the threshold: with two classes, p > threshold.
 
     Of overlapping regions, the last whose own sigmoid is over the threshold.
     """
-    values, odds = card.mask_values, threshold / (1 - threshold)
-    dtype = np.min_scalar_type(max(values))
+    weak = decoding.threshold * (1 - decoding.hysteresis)
+    dtype = np.min_scalar_type(2 * card.classes)
 
     def convert(chunk: Tensor) -> np.ndarray:
+        """Twice the class, and one more where it passes the full threshold."""
         probabilities = grid.probabilities_to_sample_shape(chunk).numpy()
-        bar = 1 - probabilities.sum(axis=1)
-        bar *= odds
-        mask = np.full(bar.shape, values[0], dtype)
-        for value, probability in zip(values[1:], probabilities.swapaxes(0, 1), strict=True):
-            np.copyto(mask, dtype.type(value), where=probability > bar)
-            if card.overlapping:
-                bar += odds * probability
-            else:
-                np.maximum(bar, probability, out=bar)
-        return mask
+        classes = _classes(probabilities, weak, card.overlapping, dtype)
+        strong = (
+            _classes(probabilities, decoding.threshold, card.overlapping, dtype) if decoding.hysteresis else classes
+        )
+        return 2 * classes + (strong > 0)
 
-    return on_image_grid(grid, foreground, convert, dtype, values[0])
+    coded = on_image_grid(grid, foreground, convert, dtype)
+    if decoding.hysteresis or decoding.min_size:
+        zoom = math.prod(grid.sample_shape) / math.prod(grid.working_shape)
+        for frame in np.moveaxis(coded, list(grid.sizes).index("T"), 0) if "T" in grid.sizes else [coded]:
+            _remove_unfounded(frame, decoding.min_size * zoom)
+    return np.array(card.mask_values, np.min_scalar_type(max(card.mask_values))).repeat(2)[coded]
+
+
+def decode_samples(grid: Grid, foreground: Tensor, decoding: Decoding, card: ModelCard) -> np.ndarray:
+    """Without leaving the network's grid: (samples, *working shape)."""
+    return decode(grid.working(), foreground, decoding, card).reshape(-1, *grid.working_shape)
+
+
+def _classes(probabilities: np.ndarray, threshold: float, overlapping: bool, dtype: np.dtype) -> np.ndarray:
+    if probabilities.shape[1] == 1:
+        return (probabilities[:, 0] > threshold).astype(dtype)
+    odds = threshold / (1 - threshold)
+    bar = 1 - probabilities.sum(axis=1)
+    bar *= odds
+    classes = np.zeros(bar.shape, dtype)
+    for index, probability in enumerate(probabilities.swapaxes(0, 1), start=1):
+        np.copyto(classes, dtype.type(index), where=probability > bar)
+        if overlapping:
+            bar += odds * probability
+        else:
+            np.maximum(bar, probability, out=bar)
+    return classes
+
+
+def _remove_unfounded(coded: np.ndarray, most_pixels: float) -> None:
+    """Specks, and pieces that never pass the full threshold. In a volume, a piece may run through the slices."""
+    filled = coded > 0
+    pieces, count = ndimage.label(filled, np.ones([3] * coded.ndim))
+    pieces, codes = pieces[filled], coded[filled]
+    sizes, strong = (np.bincount(some, minlength=count + 1) for some in (pieces, pieces[codes % 2 == 1]))
+    founded = strong > 0
+    # Where everything is small, what is small is the object: a lone lesion is no speck.
+    founded &= sizes > min(most_pixels, _SPECK_SHARE * sizes[founded].max(initial=0))
+    coded[filled] = codes * founded[pieces]
 
 
 def total_probability(grid: Grid, foreground: Tensor, classes: slice = slice(None)) -> np.ndarray:
@@ -56,17 +101,3 @@ def total_probability(grid: Grid, foreground: Tensor, classes: slice = slice(Non
         return grid.probabilities_to_sample_shape(chunk)[:, classes].sum(dim=1).clamp_(0, 1).numpy()
 
     return on_image_grid(grid, foreground, convert, np.float32)
-
-
-def heat_map(grid: Grid, agreement: Tensor, window: int) -> np.ndarray:
-    """Local agreement times local confidence; NaN where no pass sees any structure."""
-    finest = min(grid.working_spacing)
-    sigmas = [0, 0, *(window / 4 * finest / step for step in grid.working_spacing)]
-
-    def convert(chunk: Tensor) -> np.ndarray:
-        overlap, volume, entropy = ndimage.gaussian_filter(chunk[:, :3].numpy(), sigmas, truncate=2).swapaxes(0, 1)
-        local = overlap / np.maximum(volume, np.finfo(np.float32).tiny) * (1 - entropy)
-        heat, near = grid.to_sample_shape(torch.from_numpy(np.stack([local, chunk[:, 3]], axis=1))).unbind(dim=1)
-        return heat.clamp(0, 1).masked_fill_(near == 0, math.nan).numpy()
-
-    return on_image_grid(grid, agreement, convert, np.float32, math.nan)

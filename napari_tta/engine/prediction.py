@@ -1,29 +1,33 @@
 """A model state's probabilities on all of an image."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from napari_tta.engine.layout import Window
 from napari_tta.engine.workspace import Snapshot, Workspace
 from napari_tta.errors import TTAError
+from napari_tta.methods.views import mean_over_symmetries
 
 
-def predict(workspace: Workspace, snapshot: Snapshot) -> Tensor:
+def predict(workspace: Workspace, snapshot: Snapshot, views: int) -> Tensor:
     """Of all classes but the background: (samples, classes − 1, *working shape)."""
-    return workspace.cached((snapshot.serial, "foreground"), lambda: _predict(workspace, snapshot))
+    return workspace.cached((snapshot.serial, "foreground", views), lambda: _predict(workspace, snapshot, views))
 
 
 @torch.no_grad()
-def _predict(workspace: Workspace, snapshot: Snapshot) -> Tensor:
+def _predict(workspace: Workspace, snapshot: Snapshot, views: int) -> Tensor:
     card, layout = workspace.network.card, workspace.layout
     canvas = workspace.canvas(card.classes - 1)
     # nnU-Net blends its windows' logits.
     covered = workspace.canvas(1) if card.patch and not layout.tiling.is_whole else None
-    for windows in layout.batches:
-        logits = _logits(workspace, snapshot, windows)
+    for windows in snapshot.batches(layout):
+        probabilities = probabilities_on(workspace, snapshot, windows, views)
         if covered is None:
-            workspace.paste(canvas, windows, logits.softmax(dim=1)[:, 1:])
+            workspace.paste(canvas, windows, probabilities[:, 1:])
         else:
+            logits = probabilities.clamp_min(torch.finfo(probabilities.dtype).tiny).log()
             workspace.paste(canvas, windows, logits[:, 1:] - logits[:, :1])
             workspace.paste(covered, windows, torch.ones_like(logits[:, :1]))
     if covered is not None:
@@ -35,8 +39,13 @@ def _predict(workspace: Workspace, snapshot: Snapshot) -> Tensor:
     return canvas
 
 
-def _logits(workspace: Workspace, snapshot: Snapshot, windows: tuple[Window, ...]) -> Tensor:
+@torch.no_grad()
+def probabilities_on(workspace: Workspace, snapshot: Snapshot, windows: tuple[Window, ...], views: int) -> Tensor:
     outcome, batch = snapshot.outcome_for(windows), workspace.batch(windows, snapshot.norms)
-    if outcome.predict:
-        return outcome.predict(batch)
-    return workspace.network.logits(batch.images, outcome.weights, *outcome.patches(batch))
+
+    def logits(images: Tensor) -> Tensor:
+        if outcome.predict:
+            return outcome.predict(replace(batch, images=images))
+        return workspace.network.logits(images, outcome.weights, *outcome.patches(batch))
+
+    return mean_over_symmetries(logits, batch, views, workspace.network.card)

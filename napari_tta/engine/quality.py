@@ -1,7 +1,7 @@
 """A model state's ADIC on all of an image, and what its heat map is made from."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import torch
@@ -9,65 +9,65 @@ from torch import Tensor
 
 from napari_tta.engine.layout import Window
 from napari_tta.engine.workspace import Snapshot, Workspace
-from napari_tta.methods.adic import dropout_agreement, entropy
+from napari_tta.methods.adic import Votes
 from napari_tta.methods.draws import Draws
+from napari_tta.methods.dropout import Dropout
+from napari_tta.methods.estimators import Estimators
 from napari_tta.methods.settings import Settings
-from napari_tta.models.recording import Recording
 
 
 @dataclass(frozen=True)
-class AgreementMaps:
-    maps: Tensor
-    """For each sample: 2·P·P̄ and P + P̄ over the foreground, the entropy of P̄, and where any pass sees structure."""
-    quality: dict[Window, float]
+class Agreement:
+    """Of some windows; tensors have an entry for each."""
+
+    windows: list[Window]
+    scores: dict[str, Tensor]
+    tallies: Tensor
+    maps: Tensor | None
+    """For each sample: where any pass sees structure, and then the passes' mean for each foreground class."""
 
     @property
     def nbytes(self) -> int:
-        return self.maps.nbytes
+        return self.tallies.nbytes + (0 if self.maps is None else self.maps.nbytes)
+
+    def judged_samples(self, score: str) -> set[int]:
+        has_votes = self.tallies[..., 1].flatten(1).any(dim=1).tolist()
+        return {
+            window.sample for window, voted in zip(self.windows, has_votes, strict=True) if voted or score != "votes"
+        }
+
+    def estimates(self, sample: int | None = None) -> dict[str, float]:
+        """Of all the windows, or of one sample's."""
+        chosen = [index for index, window in enumerate(self.windows) if sample in (None, window.sample)]
+        means = {name: float(scores[chosen].mean()) for name, scores in self.scores.items()}
+        return means | {"votes": float(Votes.score(self.tallies[chosen].sum(dim=0))) if chosen else math.nan}
 
 
-def agreement_maps(workspace: Workspace, snapshot: Snapshot, settings: Settings) -> AgreementMaps:
-    def compute() -> AgreementMaps:
-        maps = workspace.canvas(4)
-        quality: dict[Window, float] = {}
-        for windows, scores, local in _agreements(workspace, snapshot, settings, workspace.layout.batches):
-            workspace.paste(maps, windows, local)
-            quality.update(zip(windows, scores.tolist(), strict=True))
-        return AgreementMaps(maps, quality)
-
-    return workspace.cached((snapshot.serial, "agreement", _dropout_key(settings)), compute)
-
-
-def quality_of(workspace: Workspace, snapshot: Snapshot, settings: Settings, *, estimate: bool) -> float:
-    """The mean ADIC of the windows; with `estimate`, of the reference's alone."""
-    if not estimate:
-        scores = agreement_maps(workspace, snapshot, settings).quality.values()
-        return sum(scores) / len(scores)
+def agreement_of(workspace: Workspace, snapshot: Snapshot, settings: Settings, *, whole: bool) -> Agreement:
+    """On the whole image, with the maps; or else only on the tiles that stand for it."""
+    key: Hashable = settings.seed, settings.dropout_at, settings.dropout_passes, settings.dropout_rate
     return workspace.cached(
-        (snapshot.serial, "quality", _dropout_key(settings)),
-        lambda: float(next(_agreements(workspace, snapshot, settings, [workspace.layout.reference]))[1].mean()),
+        (snapshot.serial, "agreement", whole, key), lambda: _agree(workspace, snapshot, settings, whole)
     )
 
 
 @torch.no_grad()
-def _agreements(
-    workspace: Workspace, snapshot: Snapshot, settings: Settings, batches: list[tuple[Window, ...]]
-) -> Iterator[tuple[tuple[Window, ...], Tensor, Tensor]]:
-    network = workspace.network
+def _agree(workspace: Workspace, snapshot: Snapshot, settings: Settings, whole: bool) -> Agreement:
+    network, maps = workspace.network, workspace.canvas(workspace.network.card.classes) if whole else None
+    batches, scores, tallies = snapshot.batches(workspace.layout) if whole else [workspace.layout.reference], [], []
     for index, windows in enumerate(batches):
         outcome, batch = snapshot.outcome_for(windows), workspace.batch(windows, snapshot.norms)
-        images, weights, patches = batch.images, outcome.weights, outcome.patches(batch)
-        recording, draws = Recording(network.anatomy), Draws((settings.seed,)).at("quality", index)
-        plain = network.logits(images, weights, *patches, recording.record()).softmax(dim=1)
-        found = dropout_agreement(network, images, weights, patches, plain, recording, settings, draws)
-        local = [
-            2 * (plain * found.mean)[:, 1:].sum(dim=1),
-            (plain + found.mean)[:, 1:].sum(dim=1),
-            entropy(found.mean) / math.log(plain.shape[1]),
-            found.least_background < 0.5,
-        ]
-        yield windows, found.quality, torch.stack(local, dim=1)
-
-
-def _dropout_key(settings: Settings) -> Hashable:
-    return settings.seed, settings.dropout_passes, settings.dropout_rate
+        dropout, patches = Dropout(network, settings.dropout_at, settings.dropout_rate), outcome.patches(batch)
+        plain = network.logits(batch.images, outcome.weights, *patches, dropout.recording.record()).softmax(dim=1)
+        soft, votes, draws = Estimators(plain), Votes(plain), Draws((settings.seed,)).at("quality", index)
+        for dropped in dropout.passes(batch.images, outcome.weights, patches, settings.dropout_passes, draws):
+            soft.add(dropped)
+            votes.add(dropped)
+        scores.append(soft.scores())
+        tallies.append(votes.tallies())
+        if maps is not None:
+            structure = (votes.shares() + votes.plain).sum(dim=1, keepdim=True) > 0
+            workspace.paste(maps, windows, torch.cat([structure, soft.mean()[:, 1:]], dim=1))
+    by_name = {name: torch.cat([one[name] for one in scores]).cpu() for name in scores[0]} if scores else {}
+    windows_in_order = [window for windows in batches for window in windows]
+    return Agreement(windows_in_order, by_name, torch.cat(tallies).cpu() if tallies else torch.zeros(0, 2, 1, 2), maps)

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from napari_tta.engine.graphs import Replayer
 from napari_tta.engine.layout import Window
 from napari_tta.engine.step import Step
 from napari_tta.engine.workspace import Norms, Snapshot, Workspace
@@ -42,9 +44,17 @@ class Iteration(NamedTuple):
 class Run:
     """Also the result: `mask`, `probability` and `quality` are those of the last step so far."""
 
-    def __init__(self, method: Method, workspace: Workspace, inherited: Carried, earlier: "Run | None" = None) -> None:
+    def __init__(
+        self,
+        method: Method,
+        workspace: Workspace,
+        inherited: Carried,
+        earlier: "Run | None" = None,
+        replayer: Replayer | None = None,
+    ) -> None:
         """Whatever an earlier run on this image has computed that these settings would repeat is taken over."""
         self.method, self.workspace, self.settings, self.inherited = method, workspace, method.settings, inherited
+        self._replayer = replayer
         self.starts_from = inherited if self.settings.is_continual else Carried()
         self.plan = [
             Iteration(stage, number, self.settings.bearing_on(stage))
@@ -77,6 +87,13 @@ class Run:
         return self.workspace.scan.axes
 
     @property
+    def notes(self) -> list[str]:
+        """What the user should know of this run, as far as its steps have been looked at."""
+        collapsed = [str(step.index) for step in self.steps if step.is_known_to_have_collapsed]
+        advice = "the source weights with this image's statistics are shown instead. Try a lower learning rate."
+        return [f"The mask collapsed at step {', '.join(collapsed)}: {advice}"] if collapsed else []
+
+    @property
     def is_finished(self) -> bool:
         return len(self.steps) > len(self.plan)
 
@@ -89,6 +106,8 @@ class Run:
     def carried(self) -> Carried:
         if len(self.steps) == 1 or not self.workspace.layout.batches:
             return self.starts_from
+        if self.settings.is_continual and self.steps[-1].model is not self.steps[-1].snapshot:
+            return Carried()
         return Carried(self._states[len(self.steps) - 1], self.starts_from.images + 1)
 
     def __iter__(self) -> Iterator[Step]:
@@ -120,11 +139,14 @@ class Run:
         iteration, state = self.plan[done], self._states[done]
         draws = Draws((self.settings.seed, self.starts_from.images)).at(iteration.stage.name, iteration.number)
         batches, sampled, norms = self._batches(draws)
+        update: Any = self.method.update
+        if self._replayer and self.method.replayable and not norms.pooled:
+            update = partial(self._replayer.update, self.method)
         outcomes, outcome = {}, self.steps[-1].snapshot.last
         with explained("Adaptation failed"), torch.inference_mode(False), torch.enable_grad():
             for index, windows in enumerate(batches):
                 batch = self.workspace.batch(windows, norms)
-                state, outcome = self.method.update(state, batch, iteration.stage.name, draws.at(index))
+                state, outcome = update(state, batch, iteration.stage.name, draws.at(index))
                 outcomes[windows] = outcome
             if outcome.loss is not None and not (outcome.loss + outcome.weights.sum()).isfinite():
                 raise TTAError("Adaptation diverged: lower the learning rate.")
@@ -139,12 +161,13 @@ class Run:
         assert isinstance(settings, AdaptingSettings)
         several = len(layout.batches) > 1
         sampled = several and (len(layout.batches) > settings.max_batches or not layout.tiling.is_whole)
-        norms = Norms(
-            settings.test_statistics,
-            pooled=sampled or self.workspace.sees_parts or (several and settings.pool_statistics),
-        )
+        pooled, batches = sampled or self.workspace.sees_parts, layout.batches
+        if several and settings.pool_statistics and not pooled:
+            # Learning goes better with statistics that are each batch's own.
+            pooled, batches = layout.interleaved is None, layout.interleaved or batches
+        norms = Norms(settings.test_statistics, pooled)
         if not sampled:
-            return layout.batches, sampled, norms
+            return batches, sampled, norms
         generator = draws.at("batches").on_host()
         return [layout.drawn(generator) for _ in layout.batches[: settings.max_batches]], sampled, norms
 

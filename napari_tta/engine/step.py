@@ -10,11 +10,14 @@ from torch import Tensor
 
 from napari_tta.engine import maps
 from napari_tta.engine.breaks import PseudoBreak, list_breaks, seen_image
+from napari_tta.engine.collapse import has_collapsed, unlearned
+from napari_tta.engine.heat import heat_map
 from napari_tta.engine.prediction import predict
-from napari_tta.engine.quality import agreement_maps, quality_of
+from napari_tta.engine.quality import agreement_of
 from napari_tta.engine.workspace import Snapshot, Workspace
 from napari_tta.errors import explained
-from napari_tta.methods.settings import Settings
+from napari_tta.methods.settings import AdaptingSettings, Settings
+from napari_tta.models.grid import Grid
 
 T = TypeVar("T")
 GAINED, LOST, RELABELLED = 1, 2, 3
@@ -57,19 +60,51 @@ class Step:
         return sum(losses) / len(losses) if losses else None
 
     @property
+    def decoding(self) -> maps.Decoding:
+        """Step 0 has nothing added."""
+        settings = self.settings
+        if self.index and isinstance(settings, AdaptingSettings):
+            return maps.Decoding(
+                settings.threshold, settings.hysteresis, settings.min_size, settings.views, settings.guard
+            )
+        return maps.Decoding(settings.threshold)
+
+    @property
+    def is_known_to_have_collapsed(self) -> bool:
+        """Computes nothing: it is known once the step's prediction has been asked for."""
+        return self.workspace.collapsed.get((self.snapshot.serial, self.decoding.views), False) and self.decoding.guard
+
+    @property
+    @_on_demand
+    def model(self) -> Snapshot:
+        """The one on show: the step's own or, after a collapse, the source weights with the image's statistics."""
+        space, snapshot, views = self.workspace, self.snapshot, self.decoding.views
+        if self.decoding.guard and (snapshot.serial, views) not in space.collapsed:
+            space.collapsed[snapshot.serial, views] = has_collapsed(space, snapshot, predict(space, snapshot, views))
+        return unlearned(space, snapshot) if self.is_known_to_have_collapsed else snapshot
+
+    @property
     @_on_demand
     def working_foreground(self) -> Tensor:
         """On the network's grid: (samples, classes without the background, *working shape)."""
-        return predict(self.workspace, self.snapshot)
+        return predict(self.workspace, self.model, self.decoding.views)
+
+    @property
+    @_on_demand
+    def working_mask(self) -> np.ndarray:
+        """On the network's grid: (samples, *working shape)."""
+        return maps.decode_samples(
+            self.workspace.grid, self.working_foreground, self.decoding, self.workspace.network.card
+        )
 
     @property
     @_on_demand
     def mask(self) -> np.ndarray:
         """Class indices, or the label values that the model card names."""
-        space, threshold = self.workspace, self.settings.threshold
+        space = self.workspace
         return space.cached(
-            (self.snapshot.serial, "mask", threshold),
-            lambda: maps.decode(space.grid, self.working_foreground, threshold, space.network.card),
+            (self.snapshot.serial, "mask", self.decoding),
+            lambda: maps.decode(space.grid, self.working_foreground, self.decoding, space.network.card),
         )
 
     @property
@@ -107,27 +142,42 @@ class Step:
     @property
     @_on_demand
     def quality(self) -> float:
-        """ADIC, averaged over slices. An empty mask scores 0: passes that find nothing agree, but prove nothing."""
-        if self.is_empty:
-            return 0.0
-        estimate = len(self.workspace.layout.batches) > _MOST_BATCHES_SCORED
-        return quality_of(self.workspace, self.snapshot, self.settings, estimate=estimate)
+        """ADIC. An empty mask scores 0: passes that find nothing agree, but prove nothing."""
+        return 0.0 if self.is_empty else self.estimates[self._score_name]
+
+    @property
+    @_on_demand
+    def estimates(self) -> dict[str, float]:
+        """Both forms of ADIC (adic, votes), and the estimators that TEGDA compares it with."""
+        whole = len(self.workspace.layout.batches) <= _MOST_BATCHES_SCORED
+        return agreement_of(self.workspace, self.model, self.settings, whole=whole).estimates()
 
     @property
     @_on_demand
     def slice_quality(self) -> np.ndarray:
-        """ADIC of each plane or volume that the network sees, along the axes that it does not; NaN for blank ones."""
-        grid, scores = self.workspace.grid, agreement_maps(self.workspace, self.snapshot, self.settings).quality
-        samples = [window.sample for window in scores]
-        total, count = (np.bincount(samples, w, len(self.workspace.samples)) for w in (list(scores.values()), None))
-        return grid.to_stack(np.where(count, total / count.clip(1), np.nan))
+        """ADIC of each plane or volume that the network sees, along the axes that it does not.
+
+        NaN where there is nothing to judge: on blank ones, and under the vote form where no pass finds anything.
+        """
+        agreement = agreement_of(self.workspace, self.model, self.settings, whole=True)
+        judged = agreement.judged_samples(self._score_name)
+        scores = [
+            agreement.estimates(n)[self._score_name] if n in judged else np.nan
+            for n in range(len(self.workspace.samples))
+        ]
+        return self.workspace.grid.to_stack(np.array(scores))
 
     @property
     @_on_demand
     def heat_map(self) -> np.ndarray:
-        """Local ADIC from 0 to 1, and NaN where no pass sees any structure."""
-        agreement = agreement_maps(self.workspace, self.snapshot, self.settings)
-        return maps.heat_map(self.workspace.grid, agreement.maps, self.settings.heat_window)
+        """Local ADIC from 0 to 1, and NaN where nothing sees any structure."""
+        return self.heat_map_on(self.workspace.grid)
+
+    def heat_map_on(self, grid: Grid) -> np.ndarray:
+        passes = agreement_of(self.workspace, self.model, self.settings, whole=True).maps
+        assert passes is not None
+        values = self.workspace.network.card.mask_values
+        return heat_map(grid, self.working_mask, values, self.working_foreground, passes, self.settings.heat_window)
 
     @property
     @_on_demand
@@ -141,3 +191,7 @@ class Step:
     def hard_image(self) -> np.ndarray:
         """What the student saw, in 8 bits: the network's input with any pseudo-breaks. Colours are a last axis."""
         return seen_image(self.workspace, self.snapshot)
+
+    @property
+    def _score_name(self) -> str:
+        return "votes" if self.settings.adic_form == "votes" else "adic"

@@ -43,6 +43,10 @@ class Snapshot:
     """Whether the batches were only a sample, so that the last model predicts all of the image."""
     serial: int = field(default_factory=_serials.__next__)
 
+    def batches(self, layout: Layout) -> list[tuple[Window, ...]]:
+        """Those in which the image is predicted."""
+        return layout.batches if self.sampled or not self.outcomes else list(self.outcomes)
+
     def outcome_for(self, windows: tuple[Window, ...]) -> Outcome:
         return self.last if self.sampled else self.outcomes.get(windows, self.last)
 
@@ -53,9 +57,11 @@ class Workspace:
         self.scan, self.grid, self.samples = subject.scan, subject.grid, subject.samples
         self.tile, self.batch_size = tile, batch_size
         self.layout = Layout(self.samples, network, tile, batch_size)
+        self.unlearned: dict[Norms, Snapshot] = {}
+        self.collapsed: dict[Hashable, bool] = {}
         self._lock = RLock()
         # Room for the largest item, however large the image.
-        largest = 4 * max(4, network.card.classes - 1) * len(self.samples) * math.prod(self.grid.working_shape)
+        largest = 4 * (network.card.classes + 1) * len(self.samples) * math.prod(self.grid.working_shape)
         self._cache: LRUCache = LRUCache(max(_CACHE_BYTES, largest), lambda item: getattr(item, "nbytes", 2**16))
         self._moments: LRUCache = LRUCache(4)
 

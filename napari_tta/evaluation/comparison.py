@@ -85,4 +85,4 @@ def _mask_on(grid: Grid, step: Step) -> np.ndarray:
     foreground = torch.from_numpy(area_resize(samples[:, 1 - card.classes :].copy(), grid.working_shape))
     # The size of a speck is set in the network's pixels.
     min_size = round(step.decoding.min_size * math.prod(own.working_spacing) / math.prod(grid.working_spacing))
-    return maps.decode(grid.working(), foreground, step.decoding._replace(min_size=min_size), card)
+    return maps.decode_samples(grid, foreground, step.decoding._replace(min_size=min_size), card)

@@ -5,7 +5,7 @@ States are never changed in place. So a stopped or failed update loses nothing, 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from torch import Tensor
 
@@ -18,7 +18,7 @@ S = TypeVar("S", bound=Settings)
 Extent = tuple[tuple[float, float], ...]
 """Where a tile starts and ends along each axis, as shares of the whole image."""
 Rewiring = Callable[[tuple[Extent, ...]], Patch]
-"""A method's changes to the layers, given where each image of a batch lies."""
+"""A method's changes to the layers, given where each image of a batch lies. It may have a `title` for the user."""
 
 
 def unchanged(extents: tuple[Extent, ...]) -> Patch:
@@ -73,6 +73,11 @@ class Outcome:
 
 class Method(Generic[S]):
     """By itself, the source model: it has no stages."""
+
+    replayable: ClassVar[bool] = False
+    """Whether an update has fixed shapes and never waits for the device, so that a CUDA graph can replay it."""
+    tensor_settings: ClassVar[tuple[str, ...]] = ()
+    """Settings that an update takes as tensors just as well, so that a graph outlives a change of them."""
 
     def __init__(self, network: Network, settings: S) -> None:
         self.network, self.settings = network, settings

@@ -1,6 +1,7 @@
 """Random draws that depend on what they are for, never on what was drawn before."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 from zlib import crc32
 
 import numpy as np
@@ -11,12 +12,17 @@ import torch
 class Draws:
     key: tuple[int, ...]
 
-    def at(self, *parts: int | str) -> "Draws":
-        return Draws(self.key + tuple(crc32(part.encode()) if isinstance(part, str) else part for part in parts))
+    def at(self, *parts: int | str) -> Self:
+        return replace(
+            self, key=self.key + tuple(crc32(one.encode()) if isinstance(one, str) else one for one in parts)
+        )
 
     def on_host(self) -> np.random.Generator:
         # The length keeps keys apart that differ only by trailing zeros.
         return np.random.default_rng([len(self.key), *self.key])
+
+    def pick(self, options: tuple[float, ...]) -> float:
+        return options[self.on_host().integers(len(options))]
 
     def uniform(self, shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
         return torch.rand(shape, device=device, generator=self._generator(device))

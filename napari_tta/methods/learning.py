@@ -21,15 +21,20 @@ class Learner:
         zeros = torch.zeros_like(values)
         return cls(values, zeros, zeros, torch.zeros((), device=values.device))
 
+    def drawn_back(self, source: Tensor, retention: float) -> "Learner":
+        """Part of the way to the source, with an optimiser that has not seen the last image."""
+        return self if retention == 1 else Learner.of(source.lerp(self.values, retention))
+
     def tracked(self) -> Tensor:
         return self.values.detach().requires_grad_()
 
-    def stepped(self, loss: Tensor, tracked: Tensor, rate: float) -> "Learner":
+    def stepped(self, loss: Tensor, tracked: Tensor, rate: float, beta2: float = 0.999) -> "Learner":
         (gradient,) = torch.autograd.grad(loss, tracked)
         values, mean, square, steps = (part.clone() for part in (self.values, self.mean, self.square, self.steps))
         adam(
-            [values], [gradient], [mean], [square], [], [steps],
-            fused=True, lr=rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0, amsgrad=False, maximize=False,
+            [values], [gradient.contiguous()], [mean], [square], [], [steps],
+            lr=rate, beta1=0.9, beta2=beta2, eps=1e-8, weight_decay=0,
+            fused=True, capturable=values.is_cuda, amsgrad=False, maximize=False,
         )  # fmt: skip
         return Learner(values, mean, square, steps)
 
@@ -42,6 +47,14 @@ def cross_entropy(target: Tensor, logits: Tensor) -> Tensor:
 def hard_classes(probabilities: Tensor) -> Tensor:
     # max is many times as fast as argmax along this axis.
     return probabilities.max(dim=1).indices.to(torch.uint8)
+
+
+def hardened(probabilities: Tensor, threshold: float) -> Tensor:
+    """One-hot, with the background's odds moved so that with two classes it is p > threshold. 0 leaves it soft."""
+    if not threshold:
+        return probabilities
+    odds = torch.cat([probabilities[:, :1] * (threshold / (1 - threshold)), probabilities[:, 1:]], dim=1)
+    return torch.zeros_like(odds).scatter_(1, odds.max(dim=1, keepdim=True).indices, 1.0)
 
 
 def pixel_sum(maps: Tensor) -> Tensor:

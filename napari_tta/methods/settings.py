@@ -1,6 +1,6 @@
 """The one description of each setting, from which sliders, --set, settings files and the docs are made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,8 +10,11 @@ from napari_tta.errors import TTAError, explained
 Preset = Literal["default", "paper"]
 DISPLAY = "Display"
 """The group of settings that change what is shown of a step, and not the step."""
+OUTPUT = "Output"
 QUALITY = "ADIC"
 STREAM = "Statistics and batches"
+DropoutPlace = Literal["encoder", "network"]
+DROPOUT_RATE_HELP = "The rate of added dropout. A network's own dropout has its own rates times this over 0.5."
 VIEW_SCALES = (0.5, 1.0, 1.25, 1.5)
 
 
@@ -26,6 +29,7 @@ class Description:
     published: bool
     """Whether the paper gives that value; otherwise it is our choice."""
     logarithmic: bool
+    choices: tuple[str, ...] = ()
 
     @property
     def paper_text(self) -> str:
@@ -33,7 +37,9 @@ class Description:
 
 
 def as_text(value: Any) -> str:
-    return ("off", "on")[value] if isinstance(value, bool) else f"{value:g}"
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return value if isinstance(value, str) else f"{value:g}"
 
 
 def setting(
@@ -74,14 +80,23 @@ class Settings(BaseModel):
     heat_window: int = setting(
         9, (1, 101), DISPLAY, "The width over which the ADIC heat map is smoothed, in working pixels."
     )
-    dropout_passes: int = setting(10, (1, 30), QUALITY, "Passes with dropout from which ADIC is made.", published=True)
-    dropout_rate: float = setting(
-        0.5,
-        (0.05, 0.9),
+    adic_form: Literal["votes", "paper"] = setting(
+        "votes",
+        None,
         QUALITY,
-        "Dropout on the bottleneck. A network's own dropout is used instead, at its own rates times this over 0.5.",
+        "votes compares hard masks, class by class. paper is Eq. 1 to 3, which the background dominates.",
+        paper="paper",
         published=True,
     )
+    dropout_at: DropoutPlace = setting(
+        "encoder",
+        None,
+        QUALITY,
+        "encoder: after each of its levels. network: the network's own dropout, or else on the bottleneck.",
+        paper="network",
+    )
+    dropout_passes: int = setting(10, (1, 30), QUALITY, "Passes with dropout from which ADIC is made.", published=True)
+    dropout_rate: float = setting(0.07, (0.01, 0.9), QUALITY, DROPOUT_RATE_HELP, paper=0.5, published=True)
     batch_size: int = setting(10, (1, 32), STREAM, "The most slices or tiles that a 2D network takes at once.")
     tile: int = setting(
         0,
@@ -94,8 +109,10 @@ class Settings(BaseModel):
     @classmethod
     def descriptions(cls) -> dict[str, Description]:
         return {
-            name: next(item for item in field.metadata if isinstance(item, Description))
+            name: replace(about, choices=get_args(field.annotation))
             for name, field in cls.model_fields.items()
+            for about in field.metadata
+            if isinstance(about, Description)
         }
 
     @classmethod
@@ -121,21 +138,27 @@ class Settings(BaseModel):
     def bearing_on(self, stage: Stage) -> dict[str, Any]:
         """The settings on which a stage's iterations depend."""
         stages = self.stages()
-        later = {DISPLAY, *(other.name for other in stages[stages.index(stage) + 1 :])}
+        later = {DISPLAY, OUTPUT, QUALITY, *(other.name for other in stages[stages.index(stage) + 1 :])}
         unrelated = {name for name, about in self.descriptions().items() if about.group in later}
         return self.model_dump(exclude=unrelated | {stage.count_setting or ""})
 
 
-_TEST_STATISTICS_HELP = "The share of batch norm statistics that is measured on this image; the rest is the source's."
-
-
 def statistics_setting(default: float) -> Any:
-    return setting(default, (0, 1), STREAM, _TEST_STATISTICS_HELP, paper=1.0)
+    help = "The share of batch norm statistics that is measured on this image; the rest is the source's."
+    return setting(default, (0, 1), STREAM, help, paper=1.0)
 
 
 def batches_setting(default: int, paper: int) -> Any:
     help = "The most batches adapted on in one iteration. A larger image is sampled, and predicted by one model."
     return setting(default, (1, 64), STREAM, help, paper=paper)
+
+
+def with_default(settings: type[Settings], name: str, default: Any) -> Any:
+    """An inherited setting with another default, and the same value under the paper preset."""
+    about = settings.descriptions()[name]
+    field = Field(default, ge=about.low, le=about.high)
+    field.metadata.append(about)
+    return field
 
 
 class AdaptingSettings(Settings):
@@ -146,6 +169,14 @@ class AdaptingSettings(Settings):
         True, None, STREAM, "Measure statistics over a whole stack, so that dim slices stay empty.", paper=False
     )
     max_batches: int = batches_setting(32, paper=32)
+    views: int = setting(1, (1, 8), OUTPUT, "The prediction is the mean over so many flipped and turned views.")
+    guard: bool = setting(
+        False, None, OUTPUT, "If a step's mask has collapsed, show the source weights' instead, and start afresh."
+    )
+    hysteresis: float = setting(
+        0.0, (0, 0.9), DISPLAY, "A structure grows into pixels whose probability is this share below the threshold."
+    )
+    min_size: int = setting(0, (0, 500), DISPLAY, "Structures of at most so many working pixels are removed.")
 
 
 class LearningSettings(AdaptingSettings):
@@ -163,6 +194,21 @@ class LearningSettings(AdaptingSettings):
     @property
     def is_continual(self) -> bool:
         return self.continual
+
+
+class TeacherStudentSettings(LearningSettings):
+    """Our additions that TopoTTA and TEGDA share."""
+
+    retention: float = setting(
+        0.3, (0, 1), STREAM, "In a continual stream, the share of what was learned that the next image gets.", paper=1.0
+    )
+    views: int = with_default(LearningSettings, "views", 4)
+    guard: bool = with_default(LearningSettings, "guard", True)
+
+
+def label_threshold_setting(default: float, group: str) -> Any:
+    help = "The teacher's label is made hard, with foreground from this probability on. 0 keeps it soft."
+    return setting(default, (0, 0.9), group, help, paper=0.0)
 
 
 class PTBNSettings(AdaptingSettings):

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -45,6 +45,8 @@ class Anatomy:
     bottleneck: str
     encoder_convolutions: tuple[str, ...]
     """Those with three taps along at least two axes and no more along any, in order of use."""
+    encoder_levels: tuple[str, ...]
+    """The module that ends each resolution on the way down; the last is the bottleneck."""
     batch_norms: tuple[str, ...]
     """Those with stored statistics."""
     sample_norms: tuple[str, ...]
@@ -107,10 +109,12 @@ def examine(network: nn.Module, card: ModelCard) -> Anatomy:
     dropouts = [call for call in calls if isinstance(layer := modules[call.name], DROPOUTS) and layer.p > 0]
     leaves = [call for call in maps if call.end == call.start + 1 and call.is_new]
     encoder = [call for call in maps if call.end <= bottleneck.end and _has_three_taps(modules[call.name])]
+    level_ends = {call.shape: call.name for call in _learned(single.values(), modules) if call.end <= bottleneck.end}
     return Anatomy(
         calls=single,
         bottleneck=bottleneck.name,
         encoder_convolutions=_names(encoder),
+        encoder_levels=tuple(level_ends.values()),
         batch_norms=_names([call for call in maps if _stores_statistics(modules[call.name])]),
         sample_norms=_names([call for call in maps if _measures_statistics(modules[call.name])]),
         dropouts=_names(dropouts),
@@ -171,9 +175,13 @@ def _watch(network: nn.Module, probe: Tensor) -> tuple[list[Call], Any]:
     return calls, output
 
 
+def _learned(calls: Iterable[Call], modules: Mapping[str, nn.Module]) -> list[Call]:
+    return [call for call in calls if next(modules[call.name].parameters(), None) is not None]
+
+
 def _bottleneck(calls: list[Call], modules: Mapping[str, nn.Module]) -> Call:
     """The last call of the first stretch at the coarsest resolution."""
-    learned = [call for call in calls if next(modules[call.name].parameters(), None) is not None]
+    learned = _learned(calls, modules)
     if not learned:
         raise TTAError("The network has no layers with weights.")
     coarsest = min(learned, key=lambda call: math.prod(call.shape))

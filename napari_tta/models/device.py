@@ -19,7 +19,7 @@ class Hardware:
     bfloat16: bool
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)
 
     def layout(self, dimensions: int) -> torch.memory_format:
         if self.device.type == "mps":  # Its backward passes do not all take channels-last.

@@ -59,6 +59,11 @@ class Grid:
         shape = np.round(np.multiply(grid.sample_shape, self.working_shape) / self.sample_shape).clip(1)
         return replace(grid, working_shape=tuple(map(int, shape)))
 
+    def working(self) -> "Grid":
+        """The grid of an image that is the network's input itself."""
+        sizes = dict(zip(self.stacked + self.seen, self.stack_shape + self.working_shape, strict=True))
+        return Grid(sizes, self.stacked, self.seen, self.working_shape, self.working_spacing)
+
     @property
     def stack_shape(self) -> tuple[int, ...]:
         return tuple(len(self._positions(axis)) for axis in self.stacked)

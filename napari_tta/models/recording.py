@@ -13,9 +13,9 @@ from napari_tta.models.network import Patch
 class Recording:
     """Keeps the feature maps that later passes need in order to start at the first dropout or after the bottleneck."""
 
-    def __init__(self, anatomy: Anatomy) -> None:
+    def __init__(self, anatomy: Anatomy, first_dropout_time: int) -> None:
         self._bottleneck = anatomy.calls[anatomy.bottleneck]
-        self._before_dropout = anatomy.done_by(anatomy.first_dropout_time)
+        self._before_dropout = anatomy.done_by(first_dropout_time)
         self._encoder = anatomy.done_by(self._bottleneck.end)
         self._maps: dict[str, Tensor] = {}
 

@@ -163,8 +163,7 @@ def test_cotta_learns_from_an_averaged_teacher_and_restores_weights(shape):
             even = functional.pad(seen, [n for side in seen.shape[:1:-1] for n in (0, side % 2)], mode="replicate")
             return view.undo(teacher(even)[(..., *map(slice, seen.shape[2:]))].softmax(1), images.shape[2:])
 
-        generator = stream.draws.at("views").on_host()
-        mean = sum(of_view(View.random(generator, network.card)) for _ in range(4)) / 4
+        mean = sum(of_view(View.drawn(stream.draws.at("views", n), network.card, images.device)) for n in range(4)) / 4
         sure = anchor(images).softmax(1).amax(1, keepdim=True) > 0.69
         assert 0 < sure.float().mean() < 1
         return torch.where(sure, teacher(images).softmax(1), mean)

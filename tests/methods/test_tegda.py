@@ -18,7 +18,7 @@ from tests.samples import tiny_unet
 @pytest.mark.parametrize("shape", [(4, 2, 16, 12), (2, 2, 6, 8, 10)])
 def test_a_stream_of_batches_equals_the_papers_equations(shape, outputs, dropout):
     network, module = in_float64(tiny_unet(dimensions=len(shape) - 2, channels=2, outputs=outputs, dropout=dropout))
-    values = TEGDASettings.of("paper", dropout_passes=3, bank_size=3, bank_percentile=40, learning_rate=1e-3)
+    values = TEGDASettings.of("paper", guidance_passes=3, bank_size=3, bank_percentile=40, learning_rate=1e-3)
     method, plain = TEGDA(network, values), oracle.PlainTEGDA(module, "deep", values)
     state = method.begin(None)
 
@@ -30,7 +30,7 @@ def test_a_stream_of_batches_equals_the_papers_equations(shape, outputs, dropout
         torch.testing.assert_close(network.logits(images, outcome.weights, batch.statistics()).softmax(1), expected)
         assert outcome.loss.item() == pytest.approx(plain.losses[-1], abs=1e-9)
 
-    assert state.bank.scores.tolist() == pytest.approx(plain.scores, abs=1e-9)
+    assert state.bank.scores[-len(plain.scores) :].tolist() == pytest.approx(plain.scores, abs=1e-9)
     assert len(plain.bank) > 0
     torch.testing.assert_close(state.bank.features[-len(plain.bank) :], torch.stack(list(plain.bank)))
     assert_same_weights(network, state.student.values, plain.student)

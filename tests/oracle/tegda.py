@@ -52,7 +52,7 @@ class PlainTEGDA:
         logits = self.pass_with(x, {self.bottleneck: lambda z: features.append(z.detach().clone()) or z})
         with torch.no_grad():
             dropped = torch.stack(
-                [self.dropout_pass(x, draws.at("dropout", m)) for m in range(self.settings.dropout_passes)]
+                [self.dropout_pass(x, draws.at("dropout", m)) for m in range(self.settings.guidance_passes)]
             )
             q = [adic(p, dropped[:, i]) for i, p in enumerate(logits.softmax(1))]
             fused = torch.stack([fuse(z, q[i], self.bank) for i, z in enumerate(features[0])])

@@ -126,19 +126,20 @@ class PlainTopoTTA:
             return class_logits(self.student(x)).softmax(1)
 
     def _stage_two(self, x, draws):
-        settings, shape, generator = self.settings, x.shape[2:], draws.at("teacher views").on_host()
+        settings, shape = self.settings, x.shape[2:]
         mode = "bilinear" if len(shape) == 2 else "trilinear"
 
-        def flips(generator):
-            return [axis for axis in range(2, x.ndim) if generator.random() < 0.5]
+        def flips(draws):
+            coins = draws.at("flips").uniform((len(shape),), x.device)
+            return [axis for axis, coin in enumerate(coins, start=2) if coin < 0.5]
 
         def view(maps, flipped, scale):
             return F.interpolate(maps.flip(flipped), [round(scale * side) for side in shape], mode=mode)
 
         with torch.no_grad():
             label = 0
-            for scale in SCALES:
-                flipped = flips(generator)
+            for index, scale in enumerate(SCALES):
+                flipped = flips(draws.at("teacher", index))
                 seen = class_logits(self.teacher(view(x, flipped, scale))).softmax(1)
                 label = label + F.interpolate(seen, shape, mode=mode).flip(flipped) / len(SCALES)
         foreground = 1 - label[0, 0]
@@ -148,8 +149,7 @@ class PlainTopoTTA:
         )
         weight = torch.where(covered & (foreground > 0.5), settings.break_weight, 1.0)
 
-        generator = draws.at("student view").on_host()
-        flipped, scale = flips(generator), generator.choice(SCALES)
+        flipped, scale = flips(draws.at("student")), draws.at("student", "scale").pick(SCALES)
         logits = class_logits(self.student(view(hard[None], flipped, scale)))
         label, weight = view(label, flipped, scale), view(weight.to(x.dtype)[None, None], flipped, scale)[0]
         self._descend(self.optimizer, (weight * F.cross_entropy(logits, label, reduction="none")).mean())

@@ -30,8 +30,7 @@ class CoTTA(Method[CoTTASettings]):
 
     def update(self, state: State, batch: Batch, stage: str, draws: Draws) -> tuple[State, Outcome]:
         network, settings, source = self.network, self.settings, self.network.source_weights
-        generator = draws.at("views").on_host()
-        views = [View.random(generator, network.card) for _ in range(settings.teacher_views)]
+        views = [View.drawn(draws.at("views", n), network.card, source.device) for n in range(settings.teacher_views)]
         target = hard_classes(self._teach(state.teacher, views, batch))
 
         tracked = state.student.tracked()

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.optim.adam import adam
 
 from napari_tta.methods.base import Batch, Method, Outcome
 from napari_tta.methods.baselines.norms import NEVER_POOLED, frozen, moments_of, normalizing_by, require_batch_norms
@@ -62,7 +61,7 @@ class VPTTA(Method[VPTTASettings]):
         tracked = state.prompt.tracked()
         network.logits(batch.images, weights, normalizing_by(warm_up, network), _prompting(tracked))
         loss = torch.stack(gaps).mean()
-        prompt = _stepped(state.prompt, torch.autograd.grad(loss, tracked)[0], settings.learning_rate)
+        prompt = state.prompt.stepped(loss, tracked, settings.learning_rate, beta2=0.99)
         prompting = _prompting(prompt.values)
         patch = {**frozen(warm_up, network, batch.images, weights, prompting), **prompting}
         return replace(state, prompt=prompt), Outcome(weights, lambda extents: patch, loss.detach())
@@ -100,13 +99,3 @@ def _spectrum(images: Tensor) -> Tensor:
 def _lowest(sides: list[int]) -> tuple[Any, ...]:
     """The index of a block around the zero frequency. Negative frequencies lie at the far end."""
     return ..., *torch.meshgrid([torch.arange(side) - side // 2 for side in sides], indexing="ij")
-
-
-def _stepped(prompt: Learner, gradient: Tensor, rate: float) -> Learner:
-    """Not Learner.stepped, whose second moment has a longer memory than the authors' Adam."""
-    values, mean, square, steps = (part.clone() for part in (prompt.values, prompt.mean, prompt.square, prompt.steps))
-    adam(
-        [values], [gradient], [mean], [square], [], [steps],
-        foreach=False, lr=rate, beta1=0.9, beta2=0.99, eps=1e-8, weight_decay=0, amsgrad=False, maximize=False,
-    )  # fmt: skip
-    return Learner(values, mean, square, steps)

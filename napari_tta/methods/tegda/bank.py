@@ -6,14 +6,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+_SCORES_KEPT = 4096
+
 
 @dataclass(frozen=True)
 class Bank:
-    """A buffer of fixed size, newest last. Empty places hold zeros, which are similar to nothing."""
+    """Buffers of fixed size, newest last."""
 
     features: Tensor | None = None
+    """Empty places hold zeros, which are similar to nothing."""
     scores: Tensor | None = None
-    """Of all earlier samples, admitted or not."""
+    """Of earlier samples, admitted or not. Empty places hold NaN."""
 
     def fused(self, features: Tensor, quality: Tensor) -> Tensor | None:
         """None if there is nothing to fuse with."""
@@ -28,15 +31,15 @@ class Bank:
     def offered(self, features: Tensor, quality: Tensor, size: int, percentile: float) -> "Bank":
         """The bank after it has admitted the features whose quality stands out from the earlier scores."""
         features = features.to(quality.dtype)
-        admitted = quality > torch.quantile(quality if self.scores is None else self.scores, percentile / 100)
-        empty = features.new_zeros(size, *features.shape[1:])
+        admitted = quality > torch.nanquantile(quality if self.scores is None else self.scores, percentile / 100)
+        kept = features.new_zeros(size, *features.shape[1:])
         # Features of another shape can never be fused with these again, so they make way.
-        fits = self.features is not None and self.features.shape[1:] == features.shape[1:]
-        kept = torch.cat([empty, self.features])[-size:] if self.features is not None and fits else empty
+        if self.features is not None and self.features.shape[1:] == features.shape[1:]:
+            kept = torch.cat([kept, self.features])[-size:]
         in_queue = torch.cat([admitted.new_ones(size), admitted])
         newest = in_queue.to(torch.uint8).argsort(stable=True)[-size:]
-        scores = quality if self.scores is None else torch.cat([self.scores, quality])
-        return Bank(torch.cat([kept, features]).index_select(0, newest), scores)
+        earlier = quality.new_full([_SCORES_KEPT], torch.nan) if self.scores is None else self.scores
+        return Bank(torch.cat([kept, features]).index_select(0, newest), torch.cat([earlier[len(quality) :], quality]))
 
 
 def _as_rows(features: Tensor) -> Tensor:

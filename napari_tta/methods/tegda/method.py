@@ -5,15 +5,17 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from napari_tta.methods.adic import dropout_agreement
+from napari_tta.methods.adic import SoftAgreement
 from napari_tta.methods.base import Batch, Method, Outcome
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.learning import Learner, hard_classes, pixel_sum
+from napari_tta.methods.dropout import Dropout
+from napari_tta.methods.learning import Learner, hard_classes, hardened, pixel_sum
 from napari_tta.methods.tegda.bank import Bank
 from napari_tta.methods.tegda.settings import TEGDASettings
-from napari_tta.models.recording import Recording
+from napari_tta.methods.views import mean_over_symmetries
 
 _DICE_EPSILON = 1e-5
+_UNGUIDED_TEACHER_RATE = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,38 +26,58 @@ class State:
 
 
 class TEGDA(Method[TEGDASettings]):
+    replayable = True
+    tensor_settings = ("learning_rate", "bank_percentile")
+
     def begin(self, carried: State | None) -> State:
-        source = self.network.source_weights
-        return carried or State(Learner.of(source), source, Bank())
+        source, retention = self.network.source_weights, self.settings.retention
+        if carried is None:
+            return State(Learner.of(source), source, Bank())
+        return State(
+            carried.student.drawn_back(source, retention), source.lerp(carried.teacher, retention), carried.bank
+        )
 
     def update(self, state: State, batch: Batch, stage: str, draws: Draws) -> tuple[State, Outcome]:
         network, settings, images, weights = self.network, self.settings, batch.images, state.student.values
-        statistics, tracked, recording = batch.statistics(weights), state.student.tracked(), Recording(network.anatomy)
+        dropout = Dropout(network, "network", settings.guidance_rate)
+        statistics, tracked, recording = batch.statistics(weights), state.student.tracked(), dropout.recording
         log_probabilities = network.logits(images, tracked, statistics, recording.record()).log_softmax(dim=1)
         probabilities = log_probabilities.exp()
 
         with torch.no_grad():
             plain = probabilities.detach()
-            quality = dropout_agreement(
-                network, images, weights, (statistics,), plain, recording, settings, draws
-            ).quality
-            fused = state.bank.fused(recording.bottleneck, quality)
-            refined = taught = plain
+            agreement = SoftAgreement(plain)
+            for dropped in dropout.passes(images, weights, (statistics,), settings.guidance_passes, draws):
+                agreement.add(dropped)
+            quality = agreement.adic()
+            score = quality if settings.selection == "adic" else agreement.certainty()
+            fused = state.bank.fused(recording.bottleneck, score) if settings.refined_loss else None
+            refined = plain
             if fused is not None:
                 refined = network.logits(images, weights, statistics, recording.encoder_with(fused)).softmax(dim=1)
-            if state.teacher is not weights:
-                taught = network.logits(images, state.teacher, batch.statistics(state.teacher)).softmax(dim=1)
-            bank = state.bank.offered(recording.bottleneck, quality, settings.bank_size, settings.bank_percentile)
+            bank = state.bank.offered(recording.bottleneck, score, settings.bank_size, settings.bank_percentile)
+            taught = hardened(self._teach(state, batch, plain), settings.label_threshold)
 
-        teacher_loss, refined_loss = (
-            _dice_and_ce(target, probabilities, log_probabilities) for target in (taught, refined)
+        loss = _dice_and_ce(taught, probabilities, log_probabilities)
+        if settings.refined_loss:
+            weight = quality if settings.guided_update else 1
+            loss = loss + weight * _dice_and_ce(refined, probabilities, log_probabilities)
+        student = state.student.stepped(loss := loss.mean(), tracked, settings.learning_rate)
+        teacher = state.teacher.lerp(
+            student.values, quality.mean() if settings.guided_update else _UNGUIDED_TEACHER_RATE
         )
-        loss = (teacher_loss + quality * refined_loss).mean()
-        student = state.student.stepped(loss, tracked, settings.learning_rate)
-        teacher = state.teacher.lerp(student.values, quality.mean())
-        return State(student, teacher, bank), Outcome(
-            student.values, loss=loss.detach(), pseudo_label=hard_classes(refined)
-        )
+        label = hard_classes(refined if settings.refined_loss else taught)
+        return State(student, teacher, bank), Outcome(student.values, loss=loss.detach(), pseudo_label=label)
+
+    def _teach(self, state: State, batch: Batch, students: Tensor) -> Tensor:
+        statistics = batch.statistics(state.teacher)
+
+        def logits(view: Tensor) -> Tensor:
+            return self.network.logits(view, state.teacher, statistics)
+
+        # Before the first update the teacher is the student, whose plain pass is at hand.
+        plain = students if state.teacher is state.student.values else None
+        return mean_over_symmetries(logits, batch, self.settings.teacher_views, self.network.card, plain)
 
 
 def _dice_and_ce(target: Tensor, probabilities: Tensor, log_probabilities: Tensor) -> Tensor:

@@ -1,15 +1,36 @@
 """TEGDA's settings."""
 
-from napari_tta.methods.settings import LearningSettings, Stage, batches_setting, setting, statistics_setting
+from typing import Literal
+
+from napari_tta.methods.settings import (
+    DROPOUT_RATE_HELP,
+    Stage,
+    TeacherStudentSettings,
+    batches_setting,
+    label_threshold_setting,
+    setting,
+    statistics_setting,
+    with_default,
+)
 
 UPDATES = "Guided updates"
 
 
-class TEGDASettings(LearningSettings):
+class TEGDASettings(TeacherStudentSettings):
     iterations: int = setting(1, (0, 20), UPDATES, "Updates on each batch.", published=True)
     learning_rate: float = setting(
-        1e-4, (1e-6, 1e-2), UPDATES, "Adam's learning rate for the weights.", published=True, logarithmic=True
+        2e-4,
+        (1e-6, 1e-2),
+        UPDATES,
+        "Adam's learning rate for the weights.",
+        paper=1e-4,
+        published=True,
+        logarithmic=True,
     )
+    guidance_passes: int = setting(
+        3, (1, 30), UPDATES, "Passes with dropout for the ADIC that guides an update (M).", paper=10, published=True
+    )
+    guidance_rate: float = setting(0.5, (0.05, 0.9), UPDATES, DROPOUT_RATE_HELP, published=True)
     bank_size: int = setting(10, (1, 50), UPDATES, "Features that the bank keeps (L).", published=True)
     bank_percentile: float = setting(
         90.0,
@@ -18,7 +39,18 @@ class TEGDASettings(LearningSettings):
         "The percentile of earlier scores that admits a feature to the bank (τ).",
         published=True,
     )
+    teacher_views: int = setting(4, (1, 8), UPDATES, "The teacher's label is the mean over so many views.", paper=1)
+    label_threshold: float = label_threshold_setting(0.35, UPDATES)
+    refined_loss: bool = setting(True, None, UPDATES, "Learn from the refined label too (L_re).", published=True)
+    selection: Literal["adic", "entropy"] = setting(
+        "adic", None, UPDATES, "The score that admits features to the bank and weighs their fusion.", published=True
+    )
+    guided_update: bool = setting(
+        True, None, UPDATES, "ADIC sets the teacher's rate and L_re's weight; else they are 0.1 and 1.", published=True
+    )
 
+    hysteresis: float = with_default(TeacherStudentSettings, "hysteresis", 0.1)
+    min_size: int = with_default(TeacherStudentSettings, "min_size", 30)
     test_statistics: float = statistics_setting(1.0)
     max_batches: int = batches_setting(4, paper=32)
 

@@ -2,14 +2,16 @@
 
 import itertools
 import math
-from functools import lru_cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from napari_tta.methods.base import PseudoBreaks
+from napari_tta.methods.constants import device_constant
 from napari_tta.methods.topotta.settings import TopoTTASettings
+
+_BLUR_SHARE = 0.15
 
 
 def make_breaks(
@@ -31,8 +33,16 @@ def make_breaks(
         (corners * grid.strides).sum(-1, keepdim=True) + grid.offsets for corners in (windows, donors)
     )
     originals, donated = _cut(images, own_pixels, window), _cut(images, donor_pixels, window)
-    swapped_in = _low_frequencies(donated - originals, window, settings.low_frequencies)
-    faded = originals + _cut(foreground[:, None], own_pixels, window) * swapped_in
+    match settings.corruption:
+        case "frequency":
+            change = _low_frequencies(donated - originals, window, settings.low_frequencies)
+        case "blur":
+            change = _low_frequencies(originals, window, _BLUR_SHARE) - originals
+        case "noise":  # The lots are uniform, with a standard deviation of 0.29.
+            change = (_cut(lots[:, None], donor_pixels, window) - 0.5) / 0.29 * images.std()
+        case "swap":
+            change = donated - originals
+    faded = originals + _cut(foreground[:, None], own_pixels, window) * change
     hard_images, covered = _paste(images, faded, own_pixels, valid)
     return PseudoBreaks(points, windows, donors, valid, window, hard_images, foreground > 0.5), covered
 
@@ -54,7 +64,7 @@ class _Grid(NamedTuple):
     corner_strides: Tensor
 
 
-@lru_cache(maxsize=8)
+@device_constant
 def _grid(shape: tuple[int, ...], window: tuple[int, ...], device: torch.device) -> _Grid:
     """Constants, which are copied to the device once."""
 

@@ -1,20 +1,18 @@
 """TopoTTA's Algorithm 1."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import torch
 from torch import Tensor
 
 from napari_tta.methods.base import Batch, Method, Outcome, Rewiring, unchanged
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.learning import Learner, cross_entropy, hard_classes
+from napari_tta.methods.learning import Learner, cross_entropy, hard_classes, hardened
 from napari_tta.methods.settings import VIEW_SCALES, Stage
 from napari_tta.methods.topotta.breaks import make_breaks
-from napari_tta.methods.topotta.routers import routed_encoder, router_counts
+from napari_tta.methods.topotta.routers import RoutedEncoder, router_counts
 from napari_tta.methods.topotta.settings import ROUTERS, TopoTTASettings
-from napari_tta.methods.views import View
-from napari_tta.models.network import Patch
+from napari_tta.methods.views import View, mean_over_symmetries
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,18 @@ class State:
 
 
 class TopoTTA(Method[TopoTTASettings]):
+    replayable = True
+    tensor_settings = (
+        "router_rate",
+        "learning_rate",
+        "key_point_share",
+        "key_point_confidence",
+        "donor_foreground",
+        "low_frequencies",
+        "break_weight",
+        "teacher_momentum",
+    )
+
     def stages(self) -> list[Stage]:
         return [stage for stage in super().stages() if stage.name != ROUTERS or self._has_routers]
 
@@ -34,61 +44,62 @@ class TopoTTA(Method[TopoTTASettings]):
         return alone + super().notes()
 
     def begin(self, carried: State | None) -> State:
-        source = self.network.source_weights
-        return State(carried.student, carried.teacher) if carried else State(Learner.of(source), source)
+        source, retention = self.network.source_weights, self.settings.retention
+        if carried is None:
+            return State(Learner.of(source), source)
+        return State(carried.student.drawn_back(source, retention), source.lerp(carried.teacher, retention))
 
     def update(self, state: State, batch: Batch, stage: str, draws: Draws) -> tuple[State, Outcome]:
         return self._tune_routers(state, batch) if stage == ROUTERS else self._learn_breaks(state, batch, draws)
 
     def _tune_routers(self, state: State, batch: Batch) -> tuple[State, Outcome]:
-        weights = state.student.values
-        count = sum(router_counts(self.network, self.settings.regions))
-        routers = state.routers or Learner.of(weights.new_zeros(count))
-        statistics = batch.statistics(weights, self._rewiring(state))
-        tracked = routers.tracked()
-        encoder = routed_encoder(self.network, self.settings.regions, tracked, batch.extents)
-        logits = self.network.logits(batch.images, weights, statistics, encoder)
+        network, regions, weights = self.network, self.settings.regions, state.student.values
+        routers = state.routers or Learner.of(weights.new_zeros(sum(router_counts(network, regions))))
+        statistics, tracked = batch.statistics(weights, self._rewiring(state)), routers.tracked()
+        logits = network.logits(
+            batch.images, weights, statistics, RoutedEncoder(network, regions, tracked)(batch.extents)
+        )
         entropy = cross_entropy(logits.softmax(dim=1), logits).mean()
         state = replace(state, routers=routers.stepped(entropy, tracked, self.settings.router_rate))
         return state, Outcome(weights, self._rewiring(state), entropy.detach())
 
     def _learn_breaks(self, state: State, batch: Batch, draws: Draws) -> tuple[State, Outcome]:
-        images, rewiring = batch.images, self._rewiring(state)
-        encoder = rewiring(batch.extents)
-        label = self._pseudo_label(images, state.teacher, (batch.statistics(state.teacher, rewiring), encoder), draws)
+        settings, images, rewiring = self.settings, batch.images, self._rewiring(state)
+        label = hardened(self._teach(state, batch, draws), settings.label_threshold)
         foreground = 1 - label[:, 0]
-        lots = draws.at("key points").uniform(foreground.shape, foreground.device)
-        breaks, covered = make_breaks(images, foreground, lots, batch.spacing, self.settings)
+        lots = draws.at("key points").uniform(foreground.shape, images.device)
+        breaks, covered = make_breaks(images, foreground, lots, batch.spacing, settings)
 
-        view = View.random(draws.at("student view").on_host(), self.network.card)
+        view = View.drawn(draws.at("student"), self.network.card, images.device, None if settings.scaled_views else 1)
         statistics, tracked = batch.statistics(state.student.values, rewiring), state.student.tracked()
-        logits = self.network.logits(view.of(breaks.hard_images), tracked, statistics, encoder)
-        emphasis = 1 + (self.settings.break_weight - 1) * (covered & breaks.teacher_foreground).to(logits.dtype)
+        logits = self.network.logits(view.of(breaks.hard_images), tracked, statistics, rewiring(batch.extents))
+        emphasis = 1 + (settings.break_weight - 1) * (covered & breaks.teacher_foreground).to(logits.dtype)
         loss = (view.of(emphasis[:, None])[:, 0] * cross_entropy(view.of(label), logits)).mean()
 
-        student = state.student.stepped(loss, tracked, self.settings.learning_rate)
-        teacher = student.values.lerp(state.teacher, self.settings.teacher_momentum)
-        breaks = replace(
-            breaks, student_foreground=view.undo(logits.detach().softmax(dim=1), images.shape[2:])[:, 0] < 0.5
-        )
-        return State(student, teacher, state.routers), Outcome(
-            student.values, rewiring, loss.detach(), breaks, hard_classes(label)
-        )
+        student = state.student.stepped(loss, tracked, settings.learning_rate)
+        teacher = student.values.lerp(state.teacher, settings.teacher_momentum)
+        found = view.undo(logits.detach().softmax(dim=1), images.shape[2:])[:, 0] < 0.5
+        breaks = replace(breaks, student_foreground=found)
+        outcome = Outcome(student.values, rewiring, loss.detach(), breaks, hard_classes(label))
+        return State(student, teacher, state.routers), outcome
 
     @torch.no_grad()
-    def _pseudo_label(self, images: Tensor, teacher: Tensor, patches: tuple[Patch, ...], draws: Draws) -> Tensor:
-        generator = draws.at("teacher views").on_host()
-        views = [View.random(generator, self.network.card, scale) for scale in VIEW_SCALES]
-        seen = [
-            view.undo(self.network.logits(view.of(images), teacher, *patches).softmax(dim=1), images.shape[2:])
-            for view in views
-        ]
-        return torch.stack(seen).mean(dim=0)
+    def _teach(self, state: State, batch: Batch, draws: Draws) -> Tensor:
+        images, card = batch.images, self.network.card
+        patches = Outcome(state.teacher, self._rewiring(state)).patches(batch)
+
+        def logits(view: Tensor) -> Tensor:
+            return self.network.logits(view, state.teacher, *patches)
+
+        if not self.settings.scaled_views:
+            return mean_over_symmetries(logits, batch, len(VIEW_SCALES), card)
+        views = [View.drawn(draws.at("teacher", n), card, images.device, scale) for n, scale in enumerate(VIEW_SCALES)]
+        return torch.stack(
+            [view.undo(logits(view.of(images)).softmax(dim=1), images.shape[2:]) for view in views]
+        ).mean(0)
 
     def _rewiring(self, state: State) -> Rewiring:
-        if state.routers is None:
-            return unchanged
-        return partial(routed_encoder, self.network, self.settings.regions, state.routers.values)
+        return RoutedEncoder(self.network, self.settings.regions, state.routers.values) if state.routers else unchanged
 
     @property
     def _has_routers(self) -> bool:

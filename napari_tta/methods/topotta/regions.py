@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from napari_tta.methods.base import Extent
+from napari_tta.methods.constants import device_constant
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Regions:
         return torch.from_numpy(total.flatten()).to(self._device)
 
 
-@lru_cache(maxsize=96)
+@device_constant
 def regions_of(
     padded: tuple[int, ...],
     kernel: tuple[int, ...],

@@ -7,14 +7,16 @@ with the kernel w − Dw, where the matrix D is the sum of the routers times fix
 import itertools
 import math
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from napari_tta.methods.base import Extent
+from napari_tta.methods.constants import device_constant
 from napari_tta.methods.topotta.regions import Regions, regions_of
 from napari_tta.models.network import Network, Patch
 
@@ -25,10 +27,25 @@ def router_counts(network: Network, regions: int) -> list[int]:
     return [regions**network.card.dimensions * (math.prod(layer.kernel_size) - 1) for layer in layers]
 
 
-def routed_encoder(network: Network, regions: int, routers: Tensor, extents: tuple[Extent, ...]) -> Patch:
-    """`routers` holds those of all layers, one after another."""
-    by_layer = zip(network.anatomy.encoder_convolutions, routers.split(router_counts(network, regions)), strict=True)
-    return {name: partial(_replacement, own, regions, extents) for name, own in by_layer}
+@dataclass(frozen=True)
+class RoutedEncoder:
+    title: ClassVar[str] = "the routers, which belong to one image"
+
+    network: Network
+    regions: int
+    routers: Tensor
+    """Those of all layers, one after another."""
+
+    def __call__(self, extents: tuple[Extent, ...]) -> Patch:
+        names, counts = self.network.anatomy.encoder_convolutions, router_counts(self.network, self.regions)
+        by_layer = zip(names, self.routers.split(counts), strict=True)
+        return {name: partial(_replacement, own, self.regions, extents) for name, own in by_layer}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RoutedEncoder) and self.routers is other.routers
+
+    def __hash__(self) -> int:
+        return id(self.routers)
 
 
 def _replacement(
@@ -83,7 +100,7 @@ def _fold_into_pixels(conv: Any, pixels: Tensor, differences: Tensor, layout: Re
     return output if conv.bias is None else output + conv.bias.to(output.dtype)
 
 
-@cache
+@device_constant
 def _difference_terms(kernel_size: tuple[int, ...], device: torch.device, dtype: torch.dtype) -> Tensor:
     """For each direction b, the matrix that takes the taps w to the kernel of the difference term C_b (Eq. 11, 12)."""
     # torch's first tap reads x(r − 1), which the paper calls the offset +1.

@@ -1,20 +1,24 @@
 """TopoTTA's settings."""
 
+from typing import Literal
+
 from napari_tta.methods.settings import (
     STREAM,
     VIEW_SCALES,
-    LearningSettings,
     Stage,
+    TeacherStudentSettings,
     batches_setting,
+    label_threshold_setting,
     setting,
     statistics_setting,
+    with_default,
 )
 
 ROUTERS = "Stage 1: routers"
 BREAKS = "Stage 2: pseudo-breaks"
 
 
-class TopoTTASettings(LearningSettings):
+class TopoTTASettings(TeacherStudentSettings):
     largest_scale = max(VIEW_SCALES)
 
     stage1_iterations: int = setting(3, (0, 20), ROUTERS, "Updates of the routers.", published=True)
@@ -37,13 +41,22 @@ class TopoTTASettings(LearningSettings):
     window: int = setting(30, (4, 96), BREAKS, "The side of a pseudo-break, in working pixels (s).")
     donor_foreground: float = setting(0.05, (0, 1), BREAKS, "The largest share of foreground that a donor may hold.")
     low_frequencies: float = setting(0.3, (0, 1), BREAKS, "The share of each frequency axis that the donor replaces.")
-    break_weight: float = setting(
-        10.0, (1, 50), BREAKS, "The weight in the loss of the foreground of pseudo-breaks.", published=True
+    corruption: Literal["frequency", "blur", "noise", "swap"] = setting(
+        "frequency", None, BREAKS, "How a window is faded. The others are the paper's ablations.", published=True
     )
+    break_weight: float = setting(
+        1.0, (1, 50), BREAKS, "The weight in the loss of the foreground of pseudo-breaks.", paper=10.0, published=True
+    )
+    scaled_views: bool = setting(
+        False, None, BREAKS, "Teacher and student see random scales, beside flips.", paper=True, published=True
+    )
+    label_threshold: float = label_threshold_setting(0.35, BREAKS)
     teacher_momentum: float = setting(0.999, (0.5, 1), BREAKS, "How much of itself the teacher keeps at each update.")
 
     test_statistics: float = statistics_setting(0.5)
-    batch_size: int = setting(4, (1, 32), STREAM, LearningSettings.descriptions()["batch_size"].help)
+    batch_size: int = setting(4, (1, 32), STREAM, TeacherStudentSettings.descriptions()["batch_size"].help)
+    hysteresis: float = with_default(TeacherStudentSettings, "hysteresis", 0.2)
+    min_size: int = with_default(TeacherStudentSettings, "min_size", 30)
     max_batches: int = batches_setting(1, paper=1)
 
     def stages(self) -> list[Stage]:

@@ -1,0 +1,156 @@
+"""What the default preset adds to the papers, each by itself."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import entropy
+from torch import nn
+
+import napari_tta as tta
+from napari_tta.engine.maps import Decoding, decode
+from napari_tta.io.scan import Scan
+from napari_tta.methods.adic import Votes
+from napari_tta.methods.catalogue import METHODS
+from napari_tta.methods.estimators import Estimators
+from napari_tta.metrics.overlap import dice
+from napari_tta.models.card import ModelCard
+from napari_tta.models.grid import Grid
+from tests.engine.test_adapter import BREAKS, adapter, as_batch
+from tests.samples import organs, vessels
+
+IMAGE, TRUTH = vessels()
+
+
+def test_views_are_the_mean_over_the_symmetries_of_the_square(vessel_net):
+    turned = [(torch.rot90(as_batch(IMAGE).flip(flips), k, (2, 3)), k, flips) for k in range(4) for flips in ([], [3])]
+    expected = sum(torch.rot90(vessel_net(x).sigmoid(), -k, (2, 3)).flip(flips) for x, k, flips in turned) / 8
+    result = adapter(vessel_net, "ptbn", views=8, test_statistics=0).adapt(IMAGE)
+    np.testing.assert_allclose(result.probability, expected[0, 0].detach(), atol=1e-5)
+
+
+class TellsLeftFromRight(nn.Module):
+    def __init__(self, body):
+        super().__init__()
+        self.body = body
+
+    def forward(self, x):
+        z, side = self.body(x), torch.linspace(-9, 9, x.shape[-1])
+        return torch.cat([0 * z, z - side.relu(), z - (-side).relu()], dim=1)
+
+
+def test_views_that_a_network_cannot_take_are_left_out(vessel_net):
+    plain, viewed = (adapter(TellsLeftFromRight(vessel_net), "ptbn", views=count).adapt(IMAGE).mask for count in (1, 8))
+    assert min(dice(plain == side, viewed == side) for side in (1, 2)) > 0.9
+
+
+def decoded(probability, **decoding):
+    card = ModelCard(dimensions=2, channels=1, outputs=1)
+    grid = Grid.of(Scan(probability, "YX"), card)
+    return decode(grid, torch.from_numpy(probability)[None, None], Decoding(0.5, **decoding), card)
+
+
+def test_hysteresis_bridges_a_faint_gap_and_specks_go_but_a_lone_small_object_stays():
+    probability = np.zeros((20, 60), np.float32)
+    probability[5], probability[5, 28:31], probability[12, :9], probability[17, 40:43] = 0.9, 0.45, 0.45, 0.9
+    expected = np.zeros((20, 60))
+    expected[5] = 1
+    np.testing.assert_array_equal(decoded(probability, hysteresis=0.2, min_size=5), expected)
+    np.testing.assert_array_equal(decoded(probability), probability > 0.5)
+    assert decoded(probability[15:], min_size=30).sum() == 3
+
+
+def test_step_0_has_nothing_added(vessel_net):
+    np.testing.assert_array_equal(
+        adapter(vessel_net).adapt(IMAGE // 2).steps[0].mask, adapter(vessel_net, "source").adapt(IMAGE // 2).mask
+    )
+
+
+def test_a_collapse_in_a_long_stream_is_caught_and_step_0_is_kept(vessel_net):
+    def stream(guard):
+        one = adapter(
+            vessel_net,
+            continual=True,
+            retention=1,
+            learning_rate=0.01,
+            label_threshold=0.9,
+            teacher_momentum=0.5,
+            guard=guard,
+        )
+        return [one.adapt(vessels((48, 48), seed, lines=1)[0] // 3 + 60) for seed in range(12)]
+
+    truths = [vessels((48, 48), seed, lines=1)[1] for seed in range(12)]
+    unguarded, guarded = stream(False), stream(True)
+    assert min(dice(run.mask > 0, truth) for run, truth in zip(unguarded, truths, strict=True)) < 0.2
+    assert min(dice(run.mask > 0, truth) for run, truth in zip(guarded, truths, strict=True)) > 0.3
+    caught = next(index for index, run in enumerate(guarded) if run.notes)
+    assert "collapsed at step 6" in guarded[caught].notes[0]
+    assert guarded[caught + 1].starts_from.images == 0
+    np.testing.assert_array_equal(guarded[caught].steps[0].mask, unguarded[caught].steps[0].mask)
+
+
+def dropout_passes(classes=3):
+    torch.manual_seed(0)
+    logits = 2 * torch.randn(1, classes, 9, 11)
+    return logits.softmax(1), [(logits + torch.randn_like(logits)).softmax(1) for _ in range(5)]
+
+
+def test_the_vote_form_is_hard_dice_times_unanimity():
+    plain, passes = dropout_passes()
+    votes, hard, expected = Votes(plain), np.stack([one.argmax(1).numpy() for one in passes]), []
+    for one in passes:
+        votes.add(one)
+    for index in (1, 2):
+        shares = (hard == index).mean(0)
+        unanimity = np.mean(1 - entropy([shares[shares > 0], 1 - shares[shares > 0]], base=2))
+        expected.append(np.mean([dice(one == index, plain.argmax(1).numpy() == index) for one in hard]) * unanimity)
+    assert Votes.score(votes.tallies()).item() == pytest.approx(np.mean(expected), abs=1e-6)
+
+
+def test_the_other_estimators_follow_their_formulas():
+    plain, passes = dropout_passes()
+    estimators, stack = Estimators(plain), torch.cat(passes).numpy()
+    for one in passes:
+        estimators.add(one)
+    scores, mean, labels = estimators.scores(), stack.mean(0), plain[0].argmax(0).numpy()
+    error = (stack.argmax(1) != labels).mean() * (entropy(mean.mean((1, 2))) / np.log(3)) ** -3
+    assert scores["entropy"].item() == pytest.approx(1 - entropy(mean).mean() / np.log(3), abs=1e-6)
+    assert scores["variance"].item() == pytest.approx(-(stack.var(0) * (mean.argmax(0) != labels)).mean(), abs=1e-6)
+    assert scores["aetta"].item() == pytest.approx(1 - error, abs=1e-6)
+    assert scores["adi"].item() > scores["adic"].item()
+
+
+def test_quality_falls_with_the_mask(vessel_net):
+    noisy = (IMAGE + np.random.default_rng(0).normal(0, 70, IMAGE.shape)).clip(0, 255).astype(np.uint8)
+    good, bad = (adapter(vessel_net, "source").adapt(image) for image in (IMAGE, noisy))
+    assert dice(good.mask > 0, TRUTH) > dice(bad.mask > 0, TRUTH) + 0.1
+    assert good.quality > bad.quality + 0.1
+
+
+@pytest.mark.parametrize(
+    ("method", "ablations"),
+    [
+        (
+            "topotta",
+            [
+                {"stage1_iterations": 0},
+                {"stage2_iterations": 0},
+                *({"corruption": kind} for kind in ("blur", "noise", "swap")),
+            ],
+        ),
+        ("tegda", [{"refined_loss": False}, {"selection": "entropy"}, {"guided_update": False}]),
+    ],
+)
+def test_each_of_the_papers_ablations_is_a_setting_that_matters(vessel_net, organ_net, method, ablations):
+    net, image, base = (
+        (vessel_net, IMAGE, BREAKS) if method == "topotta" else (organ_net, organs()[0], {"iterations": 3})
+    )
+    results = [
+        adapter(net, method, preset="paper", **base | change).adapt(image).probability for change in [{}, *ablations]
+    ]
+    assert len({result.tobytes() for result in results}) == len(results)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_only_our_two_methods_have_additions_by_default(method):
+    settings = tta.Adapter(tta.load_model("fundus"), method).settings
+    assert (getattr(settings, "views", 1) > 1) == (method in ("topotta", "tegda"))
