@@ -204,6 +204,8 @@ class TeacherStudentSettings(LearningSettings):
     )
     views: int = with_default(LearningSettings, "views", 4)
     guard: bool = with_default(LearningSettings, "guard", True)
+    hysteresis: float = with_default(LearningSettings, "hysteresis", 0.2)
+    min_size: int = with_default(LearningSettings, "min_size", 30)
 
 
 def label_threshold_setting(default: float, group: str) -> Any:

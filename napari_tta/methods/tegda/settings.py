@@ -10,7 +10,6 @@ from napari_tta.methods.settings import (
     label_threshold_setting,
     setting,
     statistics_setting,
-    with_default,
 )
 
 UPDATES = "Guided updates"
@@ -49,8 +48,6 @@ class TEGDASettings(TeacherStudentSettings):
         True, None, UPDATES, "ADIC sets the teacher's rate and L_re's weight; else they are 0.1 and 1.", published=True
     )
 
-    hysteresis: float = with_default(TeacherStudentSettings, "hysteresis", 0.1)
-    min_size: int = with_default(TeacherStudentSettings, "min_size", 30)
     test_statistics: float = statistics_setting(1.0)
     max_batches: int = batches_setting(4, paper=32)
 

@@ -11,7 +11,6 @@ from napari_tta.methods.settings import (
     label_threshold_setting,
     setting,
     statistics_setting,
-    with_default,
 )
 
 ROUTERS = "Stage 1: routers"
@@ -55,8 +54,6 @@ class TopoTTASettings(TeacherStudentSettings):
 
     test_statistics: float = statistics_setting(0.5)
     batch_size: int = setting(4, (1, 32), STREAM, TeacherStudentSettings.descriptions()["batch_size"].help)
-    hysteresis: float = with_default(TeacherStudentSettings, "hysteresis", 0.2)
-    min_size: int = with_default(TeacherStudentSettings, "min_size", 30)
     max_batches: int = batches_setting(1, paper=1)
 
     def stages(self) -> list[Stage]:
