@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def values_over(about: Description, count: int, present: Any) -> list[Any]:
     """Every choice; or about `count` round numbers from end to end, and the present one."""
     if about.low is None or about.high is None:
-        return list(getattr(about, "choices", ())) or [False, True]
+        return list(about.choices) or [False, True]
     spread = (np.geomspace if about.logarithmic else np.linspace)(about.low, about.high, count)
     rounded = [round(value) if isinstance(about.paper, int) else float(f"{value:.2g}") for value in spread[1:-1]]
     ends = map(type(about.paper), (about.low, about.high))

@@ -6,8 +6,6 @@ import numpy as np
 from napari.components import LayerList
 from napari.layers import Labels
 
-from napari_tta.methods.settings import DISPLAY
-
 if TYPE_CHECKING:
     from napari_tta.engine.step import Step
 
@@ -42,16 +40,10 @@ class Edits:
 
     def now_showing(self, step: "Step", unpainted: np.ndarray) -> None:
         previous = self.shown
-        self._step, self._step_index = (step.snapshot.serial, _display_values(step)), step.index
+        self._step, self._step_index = (step.snapshot.serial, step.decoding), step.index
         self._unpainted = unpainted
         if previous and previous is not self.shown:
             previous.visible = False
 
     def forget_steps(self) -> None:
         self._by_step, self._step, self._unpainted = {}, None, None
-
-
-def _display_values(step: "Step") -> tuple:
-    """Those that can change the mask of one state of the model."""
-    names = [name for name, about in step.settings.descriptions().items() if about.group == DISPLAY]
-    return tuple(getattr(step.settings, name) for name in names if name != "heat_window")

@@ -33,8 +33,8 @@ class SettingControl(QWidget):
         layout.setContentsMargins(0, 0, 0, 2)
         layout.setSpacing(0)
         self.editor: Any
-        if choices := getattr(about, "choices", ()):
-            self.editor = combo(list(choices), "")
+        if about.choices:
+            self.editor = combo(list(about.choices), "")
             self.editor.native.installEventFilter(self)
             layout.addWidget(row(QLabel(title), self.editor, paper, stretch=1))
         elif about.low is None or about.high is None:
@@ -68,7 +68,8 @@ class SettingControl(QWidget):
             self.slider = Slider(min=int(low), max=min(int(high), _MOST_SLID), readout=False)
         else:
             self.editor = FloatSpinBox(min=low, max=high, step=None)
-            self.editor.native.setDecimals(6 if self._about.logarithmic else 3)
+            # Enough for the lowest value, which must not round to zero.
+            self.editor.native.setDecimals(max(6, math.ceil(-math.log10(low))) if self._about.logarithmic else 3)
             self.editor.native.setRange(low, high)
             self.slider = Slider(min=0, max=_POSITIONS, readout=False)
         self.editor.native.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)

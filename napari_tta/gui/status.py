@@ -74,4 +74,4 @@ class Status(QWidget):
         state = (
             f"Done{part}, from {start}." if run.is_finished else f"Paused after iteration {done}: Run or Step goes on."
         )
-        return " ".join([state, *session.adapter.notes, *getattr(run, "notes", ())])
+        return " ".join([state, *session.adapter.notes, *run.notes])

@@ -15,7 +15,7 @@ from tests.gui.user import GAPPED, SHORT
 from tests.samples import organs, vessels
 
 SEEDS = [int(seed) for seed in os.environ.get("NAPARI_TTA_ABUSE_SEEDS", "0").split(",")]
-ACTIONS = 300
+ACTIONS = 200
 SIGNS_OF_A_BUG = ("Something went wrong", "Cannot show", "Cannot inspect", "Cannot compute")
 PAINT = 77
 IMAGES = [

@@ -45,6 +45,10 @@ class Guide:
         if self.ring and len(self.ring.data):
             self.ring.data = self.ring.data[:0]
 
+    def release(self) -> None:
+        if self.ring in self._viewer.layers:
+            self._viewer.layers.remove(self.ring)
+
     def _move_sliders(self, position: np.ndarray) -> np.ndarray:
         """Returns the point in all of the viewer's axes. The channel's slider stays where it is."""
         anchor, dims = self._overlays.anchor, self._viewer.dims

@@ -60,7 +60,7 @@ class Inspector(QWidget):
         for page in self._pages.values():
             page.release()
         self.comparisons.release()
-        self.guide.unmark()
+        self.guide.release()
         self.session.inspect()
 
     def _next_job(self) -> Job | None:
