@@ -25,8 +25,8 @@ class CurvesPage(Page):
         self.plots = ScorePlots([*AGAINST_REFERENCE, *(score for score in Score if score not in AGAINST_REFERENCE)])
         self.slices = SlicesPage(session, guide)
         self.column.addWidget(self.note)
-        self.column.addWidget(scrolling(self.plots), 3)
-        self.column.addWidget(self.slices, 1)
+        self.column.addWidget(scrolling(self.plots), 1)
+        self.column.addWidget(self.slices)
         self.plots.picked.connect(session.show)
 
     def subject(self) -> object:
@@ -69,7 +69,7 @@ class SlicesPage(Page):
         self._guide = guide
         self._names: list[str] = []
         self.plot = Plot()
-        self.plot.setMinimumHeight(70)
+        self.plot.setFixedHeight(90)
         self.worst = button("Worst slice", "Go to the slice with the lowest ADIC.", self._go_to_worst)
         self.column.setContentsMargins(0, 0, 0, 0)
         self.column.addWidget(self.plot, 1)
