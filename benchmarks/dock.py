@@ -2,12 +2,13 @@
 
 import gc
 import time
+from tempfile import TemporaryDirectory
 
 import napari
 import numpy as np
 import psutil
 import torch
-from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtCore import QEventLoop, QSettings, QTimer
 
 import napari_tta as tta
 from benchmarks.common import DATA, checkpoint, model, row, timed
@@ -43,6 +44,8 @@ def resident():
 
 
 def main():
+    scratch = TemporaryDirectory()  # For the list of recent models.
+    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, scratch.name)
     viewer, watch = napari.Viewer(), Watch()
     (layer,) = viewer.open(IMAGE)
     dock = viewer.window.add_plugin_dock_widget("napari-tta", "Adapt")[1]

@@ -1,10 +1,24 @@
 """The base of every JSON document that users keep."""
 
+import json
+from collections import Counter
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
 FORMAT_VERSION = 1
+
+
+def read_json(path: Path) -> Any:
+    """A file that may have been edited by hand, in which a key that stands twice is a slip."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+            raise ValueError(f"{repeated[0]} is given twice")
+        return dict(pairs)
+
+    return json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
 
 
 class Stored(BaseModel):

@@ -138,5 +138,5 @@ def _import_distributed() -> Any:
     try:
         import distributed
     except ImportError:
-        raise TTAError("Several workers need dask.distributed: pip install 'napari-tta[cluster]'.") from None
+        raise TTAError("Several workers need dask.distributed: pip install distributed.") from None
     return distributed

@@ -10,7 +10,7 @@ from napari_tta.io.atomic import write_text
 from napari_tta.methods.catalogue import method_entry
 from napari_tta.methods.settings import Preset, Settings
 from napari_tta.models.card import CODE_FIELDS, ModelCard
-from napari_tta.stored import Stored
+from napari_tta.stored import Stored, read_json
 
 
 class SettingsFile(Stored):
@@ -25,7 +25,7 @@ class SettingsFile(Stored):
     @classmethod
     def read(cls, path: Path) -> Self:
         with explained(f"Cannot read the settings in {path.name}"):
-            return cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+            return cls.model_validate(read_json(path))
 
     def write(self, path: Path) -> None:
         write_text(path, self.model_dump_json(indent=2) + "\n")

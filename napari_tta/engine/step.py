@@ -12,6 +12,7 @@ from napari_tta.engine import maps
 from napari_tta.engine.breaks import PseudoBreak, list_breaks, seen_image
 from napari_tta.engine.collapse import has_collapsed, unlearned
 from napari_tta.engine.heat import heat_map
+from napari_tta.engine.inspection import difference
 from napari_tta.engine.prediction import predict
 from napari_tta.engine.quality import agreement_of
 from napari_tta.engine.workspace import Snapshot, Workspace
@@ -20,7 +21,6 @@ from napari_tta.methods.settings import AdaptingSettings, Settings
 from napari_tta.models.grid import Grid
 
 T = TypeVar("T")
-GAINED, LOST, RELABELLED = 1, 2, 3
 _MOST_BATCHES_SCORED = 4
 
 
@@ -130,10 +130,7 @@ class Step:
     @_on_demand
     def change(self) -> np.ndarray:
         """Against step 0: 1 where foreground was gained, 2 where it was lost, 3 where its class changed."""
-        background = self.workspace.network.card.mask_values[0]
-        before, after = (self.source or self).mask, self.mask
-        gained, lost = (after != background).view(np.uint8), (before != background).view(np.uint8)
-        return (before != after) * (GAINED * gained + LOST * lost)
+        return difference((self.source or self).mask, self.mask, self.workspace.network.card.mask_values[0])
 
     @property
     def is_empty(self) -> bool:

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import napari
-from magicgui.widgets import CheckBox
+from magicgui.widgets import ERROR_STYLE, CheckBox
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit, QProgressBar, QVBoxLayout, QWidget
@@ -20,10 +20,9 @@ from napari_tta.batch.summary import OK, Row
 from napari_tta.gui.batch_choices import bring_forward, described, open_adapt_dock, recipe_of, show_adapt_dock
 from napari_tta.gui.batch_table import BatchTable
 from napari_tta.gui.batch_viewing import ResultViewer
-from napari_tta.gui.widgets import Dock, agreed, aside, button, form, plain_label, row, scrolling
+from napari_tta.gui.widgets import ERROR_STYLE, Dock, agreed, aside, button, form, plain_label, row, scrolling
 from napari_tta.gui.worker import Worker
 
-_ERROR_STYLE = "border-left: 3px solid #e8262b; padding-left: 4px;"
 _NO_ADAPT_DOCK = "Choose the model and the settings in the Adapt dock."
 _REFRESH_MILLISECONDS = 400
 
@@ -215,10 +214,10 @@ class BatchDock(Dock):
         self.status.setText(message)
 
     def _complain(self, message: str) -> None:
-        self._tell(message, _ERROR_STYLE)
+        self._tell(message, ERROR_STYLE)
 
     def _complain_of_row(self, message: str) -> None:
-        self.detail.setStyleSheet(_ERROR_STYLE)
+        self.detail.setStyleSheet(ERROR_STYLE)
         self.detail.setText(message)
 
 

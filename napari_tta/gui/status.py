@@ -3,9 +3,8 @@
 from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
 
 from napari_tta.gui.session import Session
-from napari_tta.gui.widgets import plain_label
+from napari_tta.gui.widgets import ERROR_STYLE, plain_label
 
-_ERROR_STYLE = "border-left: 3px solid #e8262b; padding-left: 4px;"
 _PER_ITERATION = 100
 _PASSES_TO_HALF = 3
 
@@ -36,7 +35,7 @@ class Status(QWidget):
         self._refresh()
 
     def complain(self, message: str) -> None:
-        self.tell(message, _ERROR_STYLE)
+        self.tell(message, ERROR_STYLE)
 
     def _on_pass(self) -> None:
         self._passes += 1

@@ -10,6 +10,8 @@ from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QMessage
 
 from napari_tta.errors import NeedsTrust
 
+ERROR_STYLE = "border-left: 3px solid #e8262b; padding-left: 4px;"
+
 
 class Dock(QWidget):
     def __init__(self, viewer: Viewer) -> None:

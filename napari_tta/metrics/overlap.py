@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from napari_tta.metrics.boxes import trimmed
 from napari_tta.metrics.topology import centrelines
 
 
@@ -18,6 +19,7 @@ def mean_dice(predicted: np.ndarray, truth: np.ndarray, classes: int) -> float:
 
 def cl_dice(predicted: np.ndarray, truth: np.ndarray) -> float:
     """Centreline Dice of two boolean planes or volumes (Shit et al., CVPR 2021); 1 when both are empty."""
+    predicted, truth = trimmed(predicted, truth)
     predicted_line, true_line = centrelines(predicted), centrelines(truth)
     if not (predicted_line.any() and true_line.any()):
         return float(not (predicted.any() or truth.any()))

@@ -5,6 +5,8 @@ from scipy import ndimage
 from skimage.measure import euler_number, label
 from skimage.morphology import skeletonize
 
+from napari_tta.metrics.boxes import trimmed
+
 _BRIDGED_SHARE = 0.9
 
 
@@ -14,6 +16,7 @@ def count_components(mask: np.ndarray) -> int:
 
 def betti_numbers(mask: np.ndarray) -> tuple[int, ...]:
     """Of a plane, its components and loops. Of a volume, its components, loops and cavities."""
+    (mask,) = trimmed(mask)
     components = count_components(mask)
     euler = int(euler_number(mask.astype(bool), connectivity=mask.ndim))
     if mask.ndim == 2:

@@ -1,12 +1,12 @@
 """A model card as a file beside its checkpoint."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from napari_tta.errors import explained
 from napari_tta.io.atomic import write_text
 from napari_tta.models.card import ModelCard
+from napari_tta.stored import read_json
 
 
 def card_path(checkpoint: Path) -> Path:
@@ -17,7 +17,7 @@ def read_card(checkpoint: Path) -> dict[str, Any]:
     """The fields that the file gives, which may be any few; none if there is no file."""
     path = card_path(checkpoint)
     with explained(f"Cannot read {path.name}"):
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+        return dict(read_json(path)) if path.exists() else {}
 
 
 def write_card(checkpoint: Path, card: ModelCard) -> None:

@@ -35,7 +35,7 @@ def build(card: ModelCard) -> nn.Module:
     try:
         from dynamic_network_architectures.architectures import unet
     except ImportError as error:
-        raise TTAError("nnU-Net models need the nnunet extra: pip install 'napari-tta[nnunet]'.") from error
+        raise TTAError("nnU-Net models need the nnunet extra: pip install dynamic-network-architectures.") from error
 
     network = _class_named(card.arguments["network"], NETWORKS, unet)
     layers = {key: name and _class_named(name, "torch.nn", nn) for key, name in card.arguments["layers"].items()}
