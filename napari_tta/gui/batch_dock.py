@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import napari
-from magicgui.widgets import ERROR_STYLE, CheckBox
+from magicgui.widgets import CheckBox
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit, QProgressBar, QVBoxLayout, QWidget
