@@ -103,9 +103,11 @@ class Replayer:
         self._seen: Counter[Hashable] = Counter()
         self._graphs: LRUCache[Hashable, list[_Graph]] = LRUCache(_MOST_SHAPES)
 
-    def update(self, method: Method, state: Any, batch: Batch, stage: str, draws: Draws) -> tuple[Any, Outcome]:
-        """As `method.update`, for a batch that measures its own statistics."""
-        key = _signature(method, state, batch, stage)
+    def update(
+        self, method: Method, test_share: float, state: Any, batch: Batch, stage: str, draws: Draws
+    ) -> tuple[Any, Outcome]:
+        """As `method.update`, for a batch that measures that share of its statistics itself."""
+        key = test_share, _signature(method, state, batch, stage)
         graph = next((one for one in self._graphs.get(key, []) if one.draws.matches(draws)), None)
         if graph is None and self._seen[key]:
             return self._record(key, method, state, batch, stage, draws)

@@ -11,6 +11,7 @@ import torch
 
 from napari_tta.engine.graphs import Replayer
 from napari_tta.engine.layout import Window
+from napari_tta.engine.statistics_check import statistics_do_harm
 from napari_tta.engine.step import Step
 from napari_tta.engine.workspace import Norms, Snapshot, Workspace
 from napari_tta.errors import OutOfMemory, TTAError, explained
@@ -91,7 +92,11 @@ class Run:
         """What the user should know of this run, as far as its steps have been looked at."""
         collapsed = [str(step.index) for step in self.steps if step.is_known_to_have_collapsed]
         advice = "the source weights with this image's statistics are shown instead. Try a lower learning rate."
-        return [f"The mask collapsed at step {', '.join(collapsed)}: {advice}"] if collapsed else []
+        notes = [f"The mask collapsed at step {', '.join(collapsed)}: {advice}"] if collapsed else []
+        wanted = self.settings.test_statistics if isinstance(self.settings, AdaptingSettings) else 0
+        if len(self.steps) > 1 and self.steps[-1].snapshot.norms.test_share != wanted:
+            notes.append("The stored statistics are kept, since this image's own made the network less steady.")
+        return notes
 
     @property
     def is_finished(self) -> bool:
@@ -138,10 +143,11 @@ class Run:
         done = len(self.steps) - 1
         iteration, state = self.plan[done], self._states[done]
         draws = Draws((self.settings.seed, self.starts_from.images)).at(iteration.stage.name, iteration.number)
-        batches, sampled, norms = self._batches(draws)
+        with explained("Adaptation failed"):
+            batches, sampled, norms = self._batches(draws)
         update: Any = self.method.update
         if self._replayer and self.method.replayable and not norms.pooled:
-            update = partial(self._replayer.update, self.method)
+            update = partial(self._replayer.update, self.method, norms.test_share)
         outcomes, outcome = {}, self.steps[-1].snapshot.last
         with explained("Adaptation failed"), torch.inference_mode(False), torch.enable_grad():
             for index, windows in enumerate(batches):
@@ -165,7 +171,8 @@ class Run:
         if several and settings.pool_statistics and not pooled:
             # Learning goes better with statistics that are each batch's own.
             pooled, batches = layout.interleaved is None, layout.interleaved or batches
-        norms = Norms(settings.test_statistics, pooled)
+        refused = settings.check_statistics and statistics_do_harm(self.workspace, settings.test_statistics)
+        norms = Norms(0 if refused else settings.test_statistics, pooled)
         if not sampled:
             return batches, sampled, norms
         generator = draws.at("batches").on_host()

@@ -88,11 +88,15 @@ class Workspace:
         statistics = partial(self._statistics, norms)
         return Batch(images.to(self.network.hardware.device), extents, self.grid.working_spacing, statistics)
 
+    def reference(self) -> tuple[Tensor, tuple[Extent, ...]]:
+        """Tiles that stand for the whole image, on the device, and where they lie."""
+        images, extents = self.subject.context or self._cut(self.layout.reference)
+        return images.to(self.network.hardware.device), extents
+
     def pooled_moments(self, test_share: float, weights: Tensor, rewiring: Rewiring = unchanged) -> Moments:
         key = (test_share, weights, rewiring)
         if key not in self._moments:
-            images, extents = self.subject.context or self._cut(self.layout.reference)
-            images = images.to(self.network.hardware.device)
+            images, extents = self.reference()
             self._moments[key] = measure_statistics(self.network, images, weights, test_share, rewiring(extents))
         return self._moments[key]
 

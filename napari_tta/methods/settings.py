@@ -168,6 +168,9 @@ class AdaptingSettings(Settings):
     pool_statistics: bool = setting(
         True, None, STREAM, "Measure statistics over a whole stack, so that dim slices stay empty.", paper=False
     )
+    check_statistics: bool = setting(
+        False, None, STREAM, "Keep the stored statistics if the image's own make the network less steady."
+    )
     max_batches: int = batches_setting(32, paper=32)
     views: int = setting(1, (1, 8), OUTPUT, "The prediction is the mean over so many flipped and turned views.")
     guard: bool = setting(

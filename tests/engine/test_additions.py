@@ -154,3 +154,17 @@ def test_each_of_the_papers_ablations_is_a_setting_that_matters(vessel_net, orga
 def test_only_our_two_methods_have_additions_by_default(method):
     settings = tta.Adapter(tta.load_model("fundus"), method).settings
     assert (getattr(settings, "views", 1) > 1) == (method in ("topotta", "tegda"))
+
+
+def test_statistics_that_turn_noise_into_structure_are_not_used(vessel_net):
+    image = np.random.default_rng(0).normal(38, 10, (256, 256)).astype(np.uint8)
+    image[100:132, 100:132], line = vessels((32, 32), lines=1)
+    truth = np.pad(line, (100, 124))
+    unchecked, checked = (
+        adapter(vessel_net, "tegda", check_statistics=on, views=1, min_size=0).adapt(image) for on in (False, True)
+    )
+    assert dice(unchecked.mask > 0, truth) < 0.5 < 0.8 < dice(checked.mask > 0, truth)
+    assert "stored statistics" in checked.notes[0]
+    dim = adapter(vessel_net, "tegda").adapt(IMAGE // 3)
+    assert dice(dim.mask > 0, TRUTH) > 0.7
+    assert not dim.notes

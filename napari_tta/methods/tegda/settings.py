@@ -10,6 +10,7 @@ from napari_tta.methods.settings import (
     label_threshold_setting,
     setting,
     statistics_setting,
+    with_default,
 )
 
 UPDATES = "Guided updates"
@@ -49,6 +50,7 @@ class TEGDASettings(TeacherStudentSettings):
     )
 
     test_statistics: float = statistics_setting(1.0)
+    check_statistics: bool = with_default(TeacherStudentSettings, "check_statistics", True)
     max_batches: int = batches_setting(4, paper=32)
 
     def stages(self) -> list[Stage]:
