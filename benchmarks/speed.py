@@ -76,7 +76,7 @@ def peak_bytes(work, device):
     return max(itertools.accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())))
 
 
-def measure(case, device, rounds, precisions):
+def measure(case, device, rounds, precisions, quick):
     loaded, method, images, oracle_type = case()
     # Inputs are already prepared, and must be taken whole.
     plain = tta.load_model(loaded.module, normalize="none")
@@ -100,7 +100,7 @@ def measure(case, device, rounds, precisions):
         name: lambda x, one=one: one.adapt(x, axes).mask for name, one in adapters.items()
     }
     seconds, scores = {name: [] for name in runners}, {name: [] for name in runners}
-    warm_up = 12 if device == "cuda" else 1  # A graph is captured and checked for each scale.
+    warm_up = 0 if quick else 12 if device == "cuda" else 1  # A graph is captured and checked for each scale.
     for x, truth in itertools.islice(itertools.cycle(images(loaded)), warm_up + rounds):
         for name, run in runners.items():
             mask, taken = timed(partial(run, x))
@@ -108,7 +108,7 @@ def measure(case, device, rounds, precisions):
             if truth is not None:
                 centre = cl_dice(mask[0] > 0, truth[0] > 0) if method == "topotta" else np.nan
                 scores[name].append([100 * mean_dice(mask, truth, loaded.card.classes), 100 * centre])
-    memory = {name: peak_bytes(partial(run, x), device) for name, run in runners.items()}
+    memory = {name: np.nan if quick else peak_bytes(partial(run, x), device) for name, run in runners.items()}
     total = {name: np.mean(taken[warm_up:]) for name, taken in seconds.items()}
     for name in runners:
         score = (
@@ -127,10 +127,11 @@ def main():
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--precisions", nargs="+", default=["bfloat16", "float32"])
+    parser.add_argument("--quick", action="store_true", help="no warm-up, and no measurement of memory")
     arguments = parser.parse_args()
     row("Case", "Code", "Seconds", "Speed-up", "Peak GiB", "Of the oracle's", "Dice / clDice")
     for name in arguments.cases:
-        measure(cases[name], arguments.device, arguments.rounds, arguments.precisions)
+        measure(cases[name], arguments.device, arguments.rounds, arguments.precisions, arguments.quick)
 
 
 if __name__ == "__main__":

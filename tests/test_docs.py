@@ -60,6 +60,8 @@ def test_a_command_runs(desk, command):
     # At a smaller size and with fewer rounds, which changes only the time.
     arguments = shlex.split(command.replace("size 384", "size 64").replace("--seeds 3", "--seeds 1"))[1:]
     if arguments[0] == "evaluate":
+        for name in "ab":
+            Image.fromarray(np.tile(np.uint8([0, 1, 2, 4]).repeat(8), (32, 1))).save(f"labels/{name}.png")
         shutil.copytree("labels", "masks")
     result = napari_tta(*arguments, *(["--epochs", 1, "--width", 2] if arguments[0] == "train" else []))
     assert result.code == 0, result.err

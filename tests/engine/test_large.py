@@ -59,21 +59,26 @@ def test_dim_slices_empty_tiles_and_small_previews_stay_empty(norm, method):
     slices = adapter(net, method).adapt(stack)
     tiles = adapter(net, method, tile=96).adapt(mosaic)
     preview = adapter(net, method).adapt(mosaic, region=np.s_[40:120, 210:300])
-    for empty in (slices.mask[12:], tiles.mask[:, 200:], preview.mask):
+    for empty in (
+        slices.mask[12:],
+        adapter(net, method).adapt(stack[9:15]).mask[3:],
+        tiles.mask[:, 200:],
+        preview.mask,
+    ):
         assert empty.mean() < 0.002
     assert min(slices.mask[:12].mean(), tiles.mask[:, :192].mean()) > 0.05
     assert np.isfinite(tiles.probability).all()
 
 
 def test_a_region_of_lazy_data_reads_few_chunks_and_equals_that_of_an_array(vessel_net):
-    image, reads = vessels((4096, 4096), lines=128)[0], []
+    (image, truth), reads = (np.tile(array, (16, 16)) for array in vessels((256, 256), lines=8)), []
     lazy = da.from_array(image, 128).map_blocks(lambda block: reads.append(None) or block, meta=image[:0, :0])
     region = np.s_[1000:1100, 2000:2130]
     from_lazy, from_array = (adapter(vessel_net).adapt(data, region=region) for data in (lazy, image))
     assert from_lazy.mask.shape == (100, 130)
     assert len(reads) < lazy.npartitions / 10
     np.testing.assert_array_equal(from_lazy.mask, from_array.mask)
-    assert dice(from_lazy.mask > 0, vessels((4096, 4096), lines=128)[1][region]) > 0.85
+    assert dice(from_lazy.mask > 0, truth[region]) > 0.85
 
 
 def test_the_mask_of_a_region_is_saved_in_its_place(vessel_net, tmp_path):

@@ -208,7 +208,7 @@ def test_the_exports_of_a_middle_step(ready, api, vessel_checkpoint, tmp_path):
     ready.dock.models.size.value = 80
     ready.run()
     ready.scrub(4)
-    ready.set(threshold=0.3)
+    ready.set(threshold=0.3, hysteresis=0, min_size=0)
     ready.wait()
     for what, name in (("Settings", "s.json"), ("Probability", "p.tif"), ("Heat map", "h.nii"), ("Checkpoint", "c")):
         ready.export(what, tmp_path / name)

@@ -226,7 +226,7 @@ def test_the_batch_norm_trainer_overrides_the_plans(tmp_path):
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, f"{EXTRA}.architectures", None)
-    with pytest.raises(TTAError, match=r"napari-tta\[nnunet\]"):
+    with pytest.raises(TTAError, match=r"nnunet extra"):
         architecture("nnunet").build(card_from_plans(planned(tmp_path)))
 
 
