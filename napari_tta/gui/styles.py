@@ -39,7 +39,7 @@ def style(overlay: Overlay) -> dict[str, Any]:
             return {"opacity": 0.55}
         case Overlay.HEAT_MAP:
             colours = Colormap(list(HEAT_COLOURS.values()), name="ADIC")
-            return {"colormap": colours, "contrast_limits": (0, 1), "opacity": 0.8}
+            return {"colormap": colours, "contrast_limits": (0.25, 1), "opacity": 0.8}
         case Overlay.CHANGE | Overlay.DIFFERENCE | Overlay.ERRORS:
             kinds = ERROR_COLOURS if overlay is Overlay.ERRORS else CHANGE_COLOURS
             return {"colormap": _direct(dict(enumerate(kinds.values(), start=1)), "transparent"), "opacity": 0.9}

@@ -49,7 +49,7 @@ class TopoTTASettings(TeacherStudentSettings):
     scaled_views: bool = setting(
         False, None, BREAKS, "Teacher and student see random scales, beside flips.", paper=True, published=True
     )
-    label_threshold: float = label_threshold_setting(0.35, BREAKS)
+    label_threshold: float = label_threshold_setting(0.45, BREAKS)
     teacher_momentum: float = setting(0.999, (0.5, 1), BREAKS, "How much of itself the teacher keeps at each update.")
 
     test_statistics: float = statistics_setting(0.5)
