@@ -9,6 +9,7 @@ from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QMessageBox, QScrollArea, QSizePolicy, QWidget
 
 from napari_tta.errors import NeedsTrust
+from napari_tta.gui.removal import guard_layer_removal
 
 ERROR_STYLE = "border-left: 3px solid #e8262b; padding-left: 4px;"
 
@@ -18,6 +19,7 @@ class Dock(QWidget):
         super().__init__()
         # napari hands plugins a proxy, through which no layer is identical to itself.
         self.viewer: Viewer = getattr(viewer, "__wrapped__", viewer)
+        guard_layer_removal(self.viewer)
 
     def on_closed(self) -> None:
         """Let go of the viewer and end all work."""

@@ -308,3 +308,13 @@ def test_the_demo_opens_the_plugins_dock_and_adapts(make_napari_viewer, qtbot):
     dock = open_demo(viewer, "fundus")
     qtbot.waitUntil(lambda: dock.status.label.text().startswith("Done") and not dock.session.is_busy, timeout=300_000)
     assert 0.04 < viewer.layers["mask: retina"].data.mean() < 0.12
+
+
+def test_the_canvas_survives_reset_after_reset(tiny):
+    for _ in range(4):
+        tiny.run()
+        tiny.qtbot.wait(60)
+        assert Overlay.BREAKS in tiny.dock.overlays.layers
+        tiny.click(tiny.dock.reset_button)
+        tiny.qtbot.wait(60)
+    assert tiny.viewer.screenshot(flash=False).any()
