@@ -113,9 +113,8 @@ def test_stop_and_run_resume_and_other_settings_ask_first(user, batch, tmp_path,
 def test_opening_the_dock_does_not_import_torch():
     code = (
         "import sys, napari; from napari_tta.gui.batch_dock import BatchDock; from napari.qt import get_qapp;"
-        "from types import SimpleNamespace as Fake; app = get_qapp();"
-        "dock = BatchDock(Fake(window=Fake(dock_widgets={}))); dock.show(); app.processEvents();"
-        "print('torch' in sys.modules)"
+        "viewer = napari.Viewer(show=False); dock = BatchDock(viewer); dock.show(); get_qapp().processEvents();"
+        "print('torch' in sys.modules); viewer.close()"
     )
     assert (
         subprocess.check_output([sys.executable, "-c", code], text=True, cwd=Path(__file__).parent).strip() == "False"
