@@ -3,6 +3,7 @@
 `share` is the part of a batch norm's statistics that comes from the test images; the rest is what it has stored.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,12 +19,16 @@ Moments = dict[str, MeanAndVariance]
 """By layer, those of each channel of the test images."""
 Forward = Callable[[Tensor], Tensor]
 
+_MANY_PIXELS = 2**15
+_PIXELS_ABREAST = 16
+
 
 def live_statistics(network: Network, share: float) -> Patch:
     """Each pass measures its own batch."""
 
     def normalize(layer: nn.Module, forward: Forward, features: Tensor) -> Tensor:
-        if share == 1:  # A batch norm without stored statistics measures by itself.
+        if share == 1 and (features.requires_grad or not _is_wide_on_cpu(features)):
+            # A batch norm without stored statistics measures by itself.
             return _run_with(layer, forward, features, {"running_mean": None, "running_var": None}, {})
         return _normalize(_measure(layer, features), share, layer, forward, features)
 
@@ -56,16 +61,33 @@ def blend(layer: Any, measured: MeanAndVariance, share: float) -> MeanAndVarianc
 
 
 def _measure(layer: nn.Module, features: Tensor) -> MeanAndVariance:
-    channels = features.shape[1]
-    mean, variance = features.new_zeros(2, channels, dtype=torch.promote_types(features.dtype, torch.float32))
-    # On channels-last maps this is ten times as fast as torch.var_mean, though its output is thrown away.
-    functional.batch_norm(features.detach(), mean, variance, training=True, momentum=1)
-    variance = variance * (1 - channels / features.numel())  # Running variances are unbiased.
+    features, channels = features.detach(), features.shape[1]
+    abreast = math.gcd(features.numel() // channels, _PIXELS_ABREAST) if _is_wide_on_cpu(features) else 1
+    if abreast > 1:
+        features = features.movedim(1, -1).reshape(-1, abreast * channels)
+    mean, variance = features.new_zeros(2, abreast * channels, dtype=torch.promote_types(features.dtype, torch.float32))
+    # On channels-last maps either is ten times as fast as torch.var_mean.
+    if features.is_mps:
+        functional.batch_norm(features, mean, variance, training=True, momentum=1)
+    else:
+        torch.batch_norm_update_stats(features, mean, variance, momentum=1)
+    variance = variance * (1 - len(mean) / features.numel())  # Running variances are unbiased.
+    if abreast > 1:
+        mean, variance = _pooled(mean.view(abreast, -1).T, variance.view(abreast, -1).T)
     if isinstance(layer, nn.GroupNorm):
-        means, variances = mean.view(layer.num_groups, -1), variance.view(layer.num_groups, -1)
-        pooled = means.mean(dim=1), variances.mean(dim=1) + means.var(dim=1, correction=0)
-        mean, variance = (values.repeat_interleave(means.shape[1]) for values in pooled)
+        pooled = _pooled(mean.view(layer.num_groups, -1), variance.view(layer.num_groups, -1))
+        mean, variance = (values.repeat_interleave(channels // layer.num_groups) for values in pooled)
     return mean, variance
+
+
+def _is_wide_on_cpu(features: Tensor) -> bool:
+    """A CPU measures few channels faster when it takes several pixels abreast, and better than torch's own norm."""
+    return features.is_cpu and features.stride(1) == 1 and features.numel() > _MANY_PIXELS * features.shape[1]
+
+
+def _pooled(means: Tensor, variances: Tensor) -> MeanAndVariance:
+    """Of each row's parts, which are equally large."""
+    return means.mean(dim=1), variances.mean(dim=1) + means.var(dim=1, correction=0)
 
 
 def _normalize(measured: MeanAndVariance, share: float, layer: Any, forward: Forward, features: Tensor) -> Tensor:

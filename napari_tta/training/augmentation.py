@@ -16,7 +16,9 @@ def augmentation(patch: tuple[int, ...], *, strong: bool, seed: int) -> t.Compos
         steps = [t.RandSpatialCropd(_BOTH, [round(1.25 * side) for side in patch]), *steps, _warp(patch), *_looks()]
     else:
         steps = [t.RandSpatialCropd(_BOTH, patch), *steps]
-    return t.Compose([*steps, t.SpatialPadd(_BOTH, patch)]).set_random_state(seed)
+    # As at inference. Zeros would skew the statistics that the norms store.
+    padding = t.SpatialPadd(_BOTH, patch, method="end", mode="replicate")
+    return t.Compose([*steps, padding]).set_random_state(seed)
 
 
 def _warp(patch: tuple[int, ...]) -> t.Transform:

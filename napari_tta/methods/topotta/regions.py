@@ -1,15 +1,19 @@
 """Which input pixels a convolution reads for each region of its output, as indices into flattened maps."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from napari_tta.methods.base import Extent
 from napari_tta.methods.constants import device_constant
+from napari_tta.methods.topotta.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -53,57 +57,67 @@ class _Axis:
 class Regions:
     """Each index is built when first needed, and stays on the device."""
 
-    def __init__(self, axes: list[_Axis], device: torch.device) -> None:
-        self._axes, self._device = axes, device
+    def __init__(self, axes: list[_Axis], sources: np.ndarray, device: torch.device) -> None:
+        """`sources` says which pixel of the input each one of the padded input is, or −1 for a zero."""
+        self._axes, self._sources, self._device = axes, sources, device
         self.output_shape = tuple(len(axis.region_of) for axis in axes)
         self.count = math.prod(len(axis.cells[0]) for axis in axes)
         self.halo_shape = tuple(len(axis.cell_inputs()) for axis in axes)
 
     @cached_property
     def present(self) -> Tensor:
-        return self._flat([axis.cells[0] for axis in self._axes], [axis.regions for axis in self._axes])
+        return self._regions([axis.cells[0] for axis in self._axes])
 
     @cached_property
     def of_each_output(self) -> Tensor:
-        return self._flat([axis.region_of for axis in self._axes], [axis.regions for axis in self._axes])
+        return self._regions([axis.region_of for axis in self._axes])
 
     @cached_property
-    def cell_inputs(self) -> Tensor:
+    def cell_inputs(self) -> Selection:
         """In the order (position in the cell, cell), which is channels-last for a convolution grouped by cell."""
-        return self._flat([axis.cell_inputs() for axis in self._axes], [axis.padded for axis in self._axes])
+        return self._inputs([axis.cell_inputs() for axis in self._axes])
 
     @cached_property
-    def tap_inputs(self) -> Tensor:
+    def tap_inputs(self) -> Selection:
         """In the order (output position, tap)."""
-        return self._flat([axis.tap_inputs() for axis in self._axes], [axis.padded for axis in self._axes])
+        return self._inputs([axis.tap_inputs() for axis in self._axes])
 
     @cached_property
-    def outputs_from_cells(self) -> Tensor:
+    def outputs_from_cells(self) -> Selection:
         """Where each output position is among the cells' outputs."""
         cells = [np.searchsorted(axis.cells[0], axis.region_of) for axis in self._axes]
         offsets = [np.arange(len(cell)) - axis.cells[1][cell] for axis, cell in zip(self._axes, cells, strict=True)]
-        cell = self._flat(cells, [len(axis.cells[0]) for axis in self._axes])
-        return self._flat(offsets, [axis.cells[2] for axis in self._axes]) * self.count + cell
+        cell, sides = _flat(cells, [len(axis.cells[0]) for axis in self._axes]), [axis.cells[2] for axis in self._axes]
+        return Selection(_flat(offsets, sides) * self.count + cell, math.prod(sides) * self.count, self._device)
 
-    def _flat(self, per_axis: list[np.ndarray], lengths: list[int]) -> Tensor:
-        """All combinations of the axes' indices, ordered by every axis's first dimension and then by its second."""
-        count, total = len(per_axis), np.zeros((), np.int64)
-        for position, (indices, length) in enumerate(zip(per_axis, lengths, strict=True)):
-            shape = np.ones((indices.ndim, count), int)
-            shape[:, position] = indices.shape
-            total = total * length + indices.reshape(shape.flatten())
-        return torch.from_numpy(total.flatten()).to(self._device)
+    def _regions(self, per_axis: list[np.ndarray]) -> Tensor:
+        return torch.from_numpy(_flat(per_axis, [axis.regions for axis in self._axes])).to(self._device)
+
+    def _inputs(self, per_axis: list[np.ndarray]) -> Selection:
+        in_padded = _flat(per_axis, self._sources.shape)
+        return Selection(self._sources.ravel()[in_padded], self._sources.max() + 1, self._device)
+
+
+def _flat(per_axis: list[np.ndarray], lengths: Sequence[int]) -> np.ndarray:
+    """All combinations of the axes' indices, ordered by every axis's first dimension and then by its second."""
+    count, total = len(per_axis), np.zeros((), np.int64)
+    for position, (indices, length) in enumerate(zip(per_axis, lengths, strict=True)):
+        shape = np.ones((indices.ndim, count), int)
+        shape[:, position] = indices.shape
+        total = total * length + indices.reshape(shape.flatten())
+    return total.flatten()
+
+
+def regions_of(conv: Any, shape: tuple[int, ...], regions: int, extent: Extent, device: torch.device) -> Regions:
+    padding = tuple(conv._reversed_padding_repeated_twice)
+    geometry = zip(conv.kernel_size, conv.stride, conv.dilation, [regions] * len(shape), extent, strict=True)
+    return _regions_of(shape, padding, conv.padding_mode, tuple(geometry), device)
 
 
 @device_constant
-def regions_of(
-    padded: tuple[int, ...],
-    kernel: tuple[int, ...],
-    stride: tuple[int, ...],
-    dilation: tuple[int, ...],
-    regions: int,
-    extent: Extent,
-    device: torch.device,
+def _regions_of(
+    shape: tuple[int, ...], padding: tuple[int, ...], mode: str, geometry: tuple[tuple, ...], device: torch.device
 ) -> Regions:
-    per_axis = zip(padded, kernel, stride, dilation, [regions] * len(padded), extent, strict=True)
-    return Regions([_Axis(*values) for values in per_axis], device)
+    numbers = torch.arange(1, math.prod(shape) + 1, dtype=torch.int32).view(1, *shape)
+    sources = functional.pad(numbers, padding, mode="constant" if mode == "zeros" else mode)[0].numpy() - 1
+    return Regions([_Axis(padded, *own) for padded, own in zip(sources.shape, geometry, strict=True)], sources, device)

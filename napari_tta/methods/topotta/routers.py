@@ -62,10 +62,8 @@ def routed_convolution(conv: Any, features: Tensor, routers: Tensor, regions: in
     device = features.device
     if torch.is_autocast_enabled(device.type):
         features = features.to(torch.get_autocast_dtype(device.type))
-    mode = "constant" if conv.padding_mode == "zeros" else conv.padding_mode
-    padded = functional.pad(features, conv._reversed_padding_repeated_twice, mode=mode)
-    layout = regions_of(padded.shape[2:], conv.kernel_size, conv.stride, conv.dilation, regions, extent, device)
-    pixels = padded.movedim(1, -1).flatten(1, -2)
+    layout = regions_of(conv, features.shape[2:], regions, extent, device)
+    pixels = features.movedim(1, -1).flatten(1, -2)
     terms = _difference_terms(conv.kernel_size, device, routers.dtype)
     differences = torch.einsum("rb,bij->rij", routers.view(-1, len(terms)), terms)
     # D can act on the kernel or on the pixels under it. Deep layers have fewer pixels than kernels.
@@ -79,21 +77,22 @@ def _fold_into_kernels(conv: Any, pixels: Tensor, differences: Tensor, layout: R
     taps = conv.weight.flatten(2)
     kernels = taps.mT - torch.einsum("rij,ocj->roic", differences.index_select(0, layout.present), taps)
     kernels = kernels.to(pixels.dtype, memory_format=torch.contiguous_format).flatten(0, 1)
-    cells = pixels.index_select(1, layout.cell_inputs).view(len(pixels), *layout.halo_shape, -1)
-    output = (functional.conv2d if len(conv.stride) == 2 else functional.conv3d)(
-        cells.movedim(-1, 1),
-        kernels.unflatten(1, conv.kernel_size).movedim(-1, 1),
-        None if conv.bias is None else conv.bias.repeat(layout.count),
-        stride=conv.stride,
-        dilation=conv.dilation,
-        groups=layout.count * conv.groups,
-    )
-    return output.movedim(1, -1).reshape(len(pixels), -1, conv.out_channels).index_select(1, layout.outputs_from_cells)
+    cells = layout.cell_inputs.of(pixels)
+    with layout.cell_inputs.not_kept(cells, pixels):
+        output = (functional.conv2d if len(conv.stride) == 2 else functional.conv3d)(
+            cells.view(len(pixels), *layout.halo_shape, -1).movedim(-1, 1),
+            kernels.unflatten(1, conv.kernel_size).movedim(-1, 1),
+            None if conv.bias is None else conv.bias.repeat(layout.count),
+            stride=conv.stride,
+            dilation=conv.dilation,
+            groups=layout.count * conv.groups,
+        )
+    return layout.outputs_from_cells.of(output.movedim(1, -1).reshape(len(pixels), -1, conv.out_channels))
 
 
 def _fold_into_pixels(conv: Any, pixels: Tensor, differences: Tensor, layout: Regions) -> Tensor:
     """One matrix product with the layer's own kernel."""
-    under_taps = pixels.index_select(1, layout.tap_inputs).unflatten(1, (-1, differences.shape[1]))
+    under_taps = layout.tap_inputs.of(pixels).unflatten(1, (-1, differences.shape[1]))
     folded = under_taps - differences.index_select(0, layout.of_each_output).mT @ under_taps
     kernel = conv.weight.flatten(2).mT.unflatten(0, (conv.groups, -1))
     output = torch.einsum("bpjgc,gojc->bpgo", folded.unflatten(3, (conv.groups, -1)), kernel).flatten(2)

@@ -3,7 +3,6 @@
 from itertools import pairwise
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -34,37 +33,62 @@ def build(card: ModelCard) -> nn.Module:
     return _UNet(card.channels, card.outputs, **card.arguments)
 
 
+def _layers(conv: nn.Conv2d, dropout: float = 0.0) -> nn.Sequential:
+    width = conv.out_channels
+    return nn.Sequential(
+        conv,
+        nn.BatchNorm2d(width),
+        nn.LeakyReLU(inplace=True),
+        nn.Dropout(dropout),
+        nn.Conv2d(width, width, 3, padding=1),
+        nn.BatchNorm2d(width),
+        nn.LeakyReLU(inplace=True),
+    )
+
+
 class _Block(nn.Module):
-    def __init__(self, channels: int, width: int, dropout: float = 0.0) -> None:
+    def __init__(self, channels: int, width: int) -> None:
         super().__init__()
-        self.conv_conv = nn.Sequential(
-            nn.Conv2d(channels, width, 3, padding=1),
-            nn.BatchNorm2d(width),
-            nn.LeakyReLU(inplace=True),
-            nn.Dropout(dropout),
-            nn.Conv2d(width, width, 3, padding=1),
-            nn.BatchNorm2d(width),
-            nn.LeakyReLU(inplace=True),
-        )
+        self.conv_conv = _layers(nn.Conv2d(channels, width, 3, padding=1))
 
     def forward(self, features: Tensor) -> Tensor:
         return self.conv_conv(features)
 
 
+class _Doubling(nn.ModuleDict):
+    def forward(self, features: Tensor) -> Tensor:
+        # The authors upsample first. The two commute, and this order is less work. As a function, the
+        # convolution is not taken for a part of the bottleneck.
+        conv: Any = self["1"]
+        narrowed = functional.conv2d(features, conv.weight, conv.bias)
+        return functional.interpolate(narrowed, scale_factor=2, mode="bilinear")
+
+
+class _Joining(nn.Conv2d):
+    """The convolution of the upsampled map and the skip side by side, as the sum of a term for each."""
+
+    def forward(self, parts: Any) -> Tensor:
+        upsampled, skip_term = parts
+        return self._conv_forward(upsampled, self.weight[:, : self.out_channels], None).add_(skip_term)
+
+
+class _SkipTerm(nn.Module):
+    def forward(self, conv: _Joining, skip: Tensor) -> Tensor:
+        return conv._conv_forward(skip, conv.weight[:, conv.out_channels :], conv.bias)
+
+
 class _Up(nn.Module):
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.up = nn.ModuleDict({"1": nn.Conv2d(2 * width, width, 1)})
-        self.conv_block = _Block(2 * width, width, dropout)
+        self.up = _Doubling({"1": nn.Conv2d(2 * width, width, 1)})
+        self.conv_block: Any = nn.ModuleDict({"conv_conv": _layers(_Joining(2 * width, width, 3, padding=1), dropout)})
+        self.skip_term = _SkipTerm()
 
-    def forward(self, features: Tensor, skip: Tensor) -> Tensor:
-        # The authors upsample first. The two commute, and this order is less work. As a function, the
-        # convolution is not taken for a part of the bottleneck.
-        conv: Any = self.up["1"]
-        upsampled = functional.interpolate(
-            functional.conv2d(features, conv.weight, conv.bias), scale_factor=2, mode="bilinear"
-        )
-        return self.conv_block(torch.cat([upsampled, skip], dim=1))
+    def term_of(self, skip: Tensor) -> Tensor:
+        return self.skip_term(self.conv_block.conv_conv[0], skip)
+
+    def forward(self, features: Tensor, skip_term: Tensor) -> Tensor:
+        return self.conv_block.conv_conv((self.up(features), skip_term))
 
 
 class _Encoder(nn.Module):
@@ -89,8 +113,11 @@ class _Decoder(nn.Module):
 
     def forward(self, levels: list[Tensor]) -> Tensor:
         features = levels.pop()
-        for up in self.up_path:
-            features = up(features, levels.pop())
+        ups: Any = self.up_path
+        # All before the first dropout, so that the passes with dropout share them.
+        terms = [up.term_of(levels.pop()) for up in ups]
+        for up in ups:
+            features = up(features, terms.pop(0))
         return self.last(features)
 
 
