@@ -61,6 +61,7 @@ def main():
     settle(lambda: dock.models.choose_checkpoint(checkpoint("larva")))
     settle(lambda: setattr(dock.models.size, "value", 384))
     dock.methods.preset.value = "paper"
+    at_start = resident()
     engine = tta.Adapter(model("larva", size=384), preset="paper")
     engine.adapt(layer.data).mask  # noqa: B018 - warms up
     settle(dock.run)
@@ -68,10 +69,13 @@ def main():
         plain = np.median([timed(lambda: engine.model.module(torch.rand(1, 3, 384, 384)))[1] for _ in range(5)])
 
     row("Work", "Dock, s", "Against, s", "Ratio")
-    watch.pauses, first, memory = [], [], []
+    first, resets, memory, pauses = [], [], [], []
     for _ in range(3):
-        settle(dock.reset)
+        resets.append(timed(dock.reset)[1])
+        settle()
+        watch.pauses = []
         first.append(settle(dock.run)[0])
+        pauses += watch.pauses
     row("Run to the first overlay, against one plain pass", np.median(first), plain, np.median(first) / plain)
     engine.reset()
     engine.adapt(layer.data)
@@ -94,14 +98,14 @@ def main():
         )
     scrubs = [settle(lambda index=index: setattr(dock.timeline.slider, "value", index))[index] for index in range(6)]
     row("Scrubbing at 1024², median and worst", np.median(scrubs), max(scrubs))
-    row("Pauses of the GUI thread, 99.9th percentile and worst", np.percentile(watch.pauses, 99.9), max(watch.pauses))
+    pauses += watch.pauses
+    row("Pauses of the GUI thread, 99.9th percentile and worst", np.percentile(pauses, 99.9), max(pauses))
+    row("Reset", np.median(resets))
     viewer.window.remove_dock_widget(dock)
-    row(
-        "Resident MiB after the first and the last rerun, and closed",
-        round(memory[0]),
-        round(memory[-1]),
-        round(resident()),
-    )
+    closed_at = time.perf_counter()
+    watch.until(lambda: None, lambda: time.perf_counter() > closed_at + 2)
+    figures = map(round, (at_start, memory[0], memory[-1], resident()))
+    row("Resident MiB before any run, after the first and the last rerun, and closed", *figures)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from napari_tta.engine.workspace import Snapshot, Workspace
 from napari_tta.methods.base import PseudoBreaks
 from napari_tta.metrics.topology import is_bridged
 from napari_tta.models.network import cropped
+from napari_tta.models.tone import with_gamma
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,18 @@ def as_bytes(workspace: Workspace) -> Callable[[torch.Tensor], torch.Tensor]:
     return convert
 
 
+def hard_images(snapshot: Snapshot, breaks: PseudoBreaks) -> torch.Tensor:
+    """In the image's own tone."""
+    return with_gamma(breaks.hard_images, 1 / snapshot.norms.gamma)
+
+
 def seen_image(workspace: Workspace, snapshot: Snapshot) -> np.ndarray:
     """The network's input with this step's pseudo-breaks in it, in 8 bits."""
     grid, convert = workspace.grid, as_bytes(workspace)
     canvas = torch.cat([convert(chunk) for chunk in workspace.samples.split(8)])
     for windows, outcome in snapshot.outcomes.items():
         if outcome.breaks:
-            for window, hard in zip(windows, convert(outcome.breaks.hard_images).cpu(), strict=True):
+            for window, hard in zip(windows, convert(hard_images(snapshot, outcome.breaks)).cpu(), strict=True):
                 target = window.of(canvas)
                 target.copy_(cropped(hard, target.shape))
     colours = [

@@ -1,5 +1,6 @@
 """A step's results as files, in the place and on the grid of its image."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,12 +34,14 @@ def save_checkpoint(step: Step, path: Path) -> str:
     tensors = network.state_dict(weights)
     if snapshot.norms.test_share and workspace.layout.batches:
         with explained("Cannot measure the image's statistics"):
-            moments = workspace.pooled_moments(snapshot.norms.test_share, weights)
+            moments = workspace.pooled_moments(replace(snapshot.norms, gamma=1.0), weights)
         for name in network.anatomy.batch_norms:
             statistics = blend(network.layer(name), moments[name], snapshot.norms.test_share)
             tensors[f"{name}.running_mean"], tensors[f"{name}.running_var"] = statistics
     note = f"Adapted at test time up to step {step.index}."
     if snapshot.last.rewiring is not unchanged or snapshot.last.predict:
         note += f" It leaves out {getattr(snapshot.last.rewiring, 'title', _NOT_WEIGHTS)}."
+    if snapshot.norms.gamma != 1:
+        note += f" It leaves out the gamma of {snapshot.norms.gamma:g} that the image was given."
     write_checkpoint(path, tensors, network.card.changed(description=f"{network.card.description} {note}".strip()))
     return note

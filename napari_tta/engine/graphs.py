@@ -19,7 +19,7 @@ from napari_tta.methods.constants import holding_constants
 from napari_tta.methods.draws import Draws
 
 _log = logging.getLogger(__name__)
-_MOST_SHAPES = 8
+_MOST_SHAPES = 12
 # Sums on a GPU have no fixed order, and Adam turns the sign of a near-zero gradient into a full step.
 _LOSS_TOLERANCE, _STATE_TOLERANCE = 0.02, 0.25
 

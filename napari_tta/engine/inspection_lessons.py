@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_tta.engine.breaks import as_bytes, valid_breaks
+from napari_tta.engine.breaks import as_bytes, hard_images, valid_breaks
 from napari_tta.engine.maps import on_image_grid
 from napari_tta.engine.step import Step
 from napari_tta.models.network import cropped
@@ -68,6 +68,7 @@ def close_up(step: Step, number: int) -> tuple[Patch, Patch, Patch]:
         return Patch(pixels if pixels.shape[-1] == 3 else pixels[..., 0], found)
 
     convert = as_bytes(workspace)
-    plain, hard = (convert(one[None])[0] for one in (window.cut(workspace.samples), breaks.hard_images[image]))
+    pictures = window.cut(workspace.samples), hard_images(step.snapshot, breaks)[image]
+    plain, hard = (convert(one[None])[0] for one in pictures)
     teacher, student = breaks.teacher_foreground[image], breaks.student_foreground[image]
     return patch(plain, teacher, own), patch(plain, teacher, donor), patch(hard, student, own)

@@ -35,7 +35,7 @@ class Sweep:
         settings, earlier = self._settings.changed(**{self._name: value}), self._trial
         method = type(earlier.method)(self._workspace.network, settings)
         workspace = self._workspace.with_layout(settings.tile or self._workspace.tile, settings.batch_size)
-        self._trial = trial = Run(method, workspace, earlier.inherited, earlier)
+        self._trial = trial = Run(method, workspace, earlier.inherited, earlier, earlier.replayer)
         while not trial.is_finished:
             trial.advance()
         return scores_of(trial.steps[-1], self._reference)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 from torch import Tensor
 
+from napari_tta.engine.gaps import bridges
 from napari_tta.models.card import ModelCard
 from napari_tta.models.grid import Grid
 
@@ -34,6 +35,7 @@ class Decoding(NamedTuple):
     min_size: int = 0
     views: int = 1
     guard: bool = False
+    longest_gap: int = 0
 
 
 def decode(grid: Grid, foreground: Tensor, decoding: Decoding, card: ModelCard) -> np.ndarray:
@@ -46,6 +48,10 @@ def decode(grid: Grid, foreground: Tensor, decoding: Decoding, card: ModelCard) 
 
     def convert(chunk: Tensor) -> np.ndarray:
         """Twice the class, and one more where it passes the full threshold."""
+        if decoding.longest_gap and card.classes == 2:
+            chunk = chunk.clone()
+            for sample in chunk[:, 0].numpy():
+                sample[bridges(sample, weak, decoding.longest_gap, decoding.min_size / 2)] = 1
         probabilities = grid.probabilities_to_sample_shape(chunk).numpy()
         classes = _classes(probabilities, weak, card.overlapping, dtype)
         strong = (

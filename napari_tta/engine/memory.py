@@ -1,6 +1,9 @@
-"""How much of an image one pass may take."""
+"""How much of an image one pass may take, and giving memory back afterwards."""
 
+import ctypes
+import gc
 import math
+import platform
 
 import psutil
 import torch
@@ -26,3 +29,11 @@ def fitting_tile(network: Network, largest_scale: float) -> int:
     budget >>= max(0, math.ceil(math.log2(budget / (_FREE_SHARE * free))))
     per_pixel = network.anatomy.values_per_pixel * (2 if network.hardware.bfloat16 else 4) * _BACKWARD_FACTOR
     return min(4096, int((budget / per_pixel) ** (1 / dimensions) / largest_scale))
+
+
+def release_memory() -> None:
+    """torch's allocator and glibc's both keep what was freed, which after a run is gigabytes."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -11,13 +11,13 @@ import torch
 
 from napari_tta.engine.graphs import Replayer
 from napari_tta.engine.layout import Window
-from napari_tta.engine.statistics_check import statistics_do_harm
+from napari_tta.engine.shift import chosen_norms, learning_pace
 from napari_tta.engine.step import Step
 from napari_tta.engine.workspace import Norms, Snapshot, Workspace
 from napari_tta.errors import OutOfMemory, TTAError, explained
 from napari_tta.methods.base import Method, Outcome
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.settings import AdaptingSettings, Settings, Stage
+from napari_tta.methods.settings import AdaptingSettings, Settings, Stage, TeacherStudentSettings
 
 SOURCE_STAGE = "Source model"
 _SMALLEST_TILE = {2: 128, 3: 32}
@@ -55,7 +55,7 @@ class Run:
     ) -> None:
         """Whatever an earlier run on this image has computed that these settings would repeat is taken over."""
         self.method, self.workspace, self.settings, self.inherited = method, workspace, method.settings, inherited
-        self._replayer = replayer
+        self.replayer = replayer
         self.starts_from = inherited if self.settings.is_continual else Carried()
         self.plan = [
             Iteration(stage, number, self.settings.bearing_on(stage))
@@ -95,7 +95,7 @@ class Run:
         notes = [f"The mask collapsed at step {', '.join(collapsed)}: {advice}"] if collapsed else []
         wanted = self.settings.test_statistics if isinstance(self.settings, AdaptingSettings) else 0
         if len(self.steps) > 1 and self.steps[-1].snapshot.norms.test_share != wanted:
-            notes.append("The stored statistics are kept, since this image's own made the network less steady.")
+            notes.append("The model is steadier with its stored statistics than with this image's, so it keeps them.")
         return notes
 
     @property
@@ -145,9 +145,10 @@ class Run:
         draws = Draws((self.settings.seed, self.starts_from.images)).at(iteration.stage.name, iteration.number)
         with explained("Adaptation failed"):
             batches, sampled, norms = self._batches(draws)
-        update: Any = self.method.update
-        if self._replayer and self.method.replayable and not norms.pooled:
-            update = partial(self._replayer.update, self.method, norms.test_share)
+            method = self._paced_method()
+        update: Any = method.update
+        if self.replayer and method.replayable and not norms.pooled:
+            update = partial(self.replayer.update, method, norms.test_share)
         outcomes, outcome = {}, self.steps[-1].snapshot.last
         with explained("Adaptation failed"), torch.inference_mode(False), torch.enable_grad():
             for index, windows in enumerate(batches):
@@ -161,6 +162,12 @@ class Run:
         self._states[done + 1] = state
         return self._append(Snapshot(outcomes, outcome, norms, sampled))
 
+    def _paced_method(self) -> Method:
+        settings = self.settings
+        if not (isinstance(settings, TeacherStudentSettings) and settings.follow_shift):
+            return self.method
+        return type(self.method)(self.workspace.network, settings.paced(learning_pace(self.workspace, settings)))
+
     def _batches(self, draws: Draws) -> tuple[list[tuple[Window, ...]], bool, Norms]:
         """The batches to adapt on, whether they are only a sample, and how their statistics are measured."""
         layout, settings = self.workspace.layout, self.settings
@@ -173,8 +180,7 @@ class Run:
         if several and settings.pool_statistics and not pooled:
             # Learning goes better with statistics that are each batch's own.
             pooled, batches = layout.interleaved is None, layout.interleaved or batches
-        refused = settings.check_statistics and statistics_do_harm(self.workspace, settings.test_statistics)
-        norms = Norms(0 if refused else settings.test_statistics, pooled)
+        norms = chosen_norms(self.workspace, settings, pooled)
         if not sampled:
             return batches, sampled, norms
         generator = draws.at("batches").on_host()

@@ -10,14 +10,14 @@ from torch import Tensor
 
 from napari_tta.engine import maps
 from napari_tta.engine.breaks import PseudoBreak, list_breaks, seen_image
-from napari_tta.engine.collapse import has_collapsed, unlearned
+from napari_tta.engine.collapse import has_collapsed
 from napari_tta.engine.heat import heat_map
 from napari_tta.engine.inspection import difference
 from napari_tta.engine.prediction import predict
 from napari_tta.engine.quality import agreement_of
 from napari_tta.engine.workspace import Snapshot, Workspace
 from napari_tta.errors import explained
-from napari_tta.methods.settings import AdaptingSettings, Settings
+from napari_tta.methods.settings import Settings
 from napari_tta.models.grid import Grid
 
 T = TypeVar("T")
@@ -62,26 +62,21 @@ class Step:
     @property
     def decoding(self) -> maps.Decoding:
         """Step 0 has nothing added."""
-        settings = self.settings
-        if self.index and isinstance(settings, AdaptingSettings):
-            return maps.Decoding(
-                settings.threshold, settings.hysteresis, settings.min_size, settings.views, settings.guard
-            )
-        return maps.Decoding(settings.threshold)
+        return maps.Decoding(
+            **self.settings.model_dump(include={*maps.Decoding._fields} if self.index else {"threshold"})
+        )
 
     @property
     def is_known_to_have_collapsed(self) -> bool:
         """Computes nothing: it is known once the step's prediction has been asked for."""
-        return self.workspace.collapsed.get((self.snapshot.serial, self.decoding.views), False) and self.decoding.guard
+        return self.decoding.guard and self.snapshot.collapsed.get(self.decoding.views, False)
 
     @property
     @_on_demand
     def model(self) -> Snapshot:
         """The one on show: the step's own or, after a collapse, the source weights with the image's statistics."""
-        space, snapshot, views = self.workspace, self.snapshot, self.decoding.views
-        if self.decoding.guard and (snapshot.serial, views) not in space.collapsed:
-            space.collapsed[snapshot.serial, views] = has_collapsed(space, snapshot, predict(space, snapshot, views))
-        return unlearned(space, snapshot) if self.is_known_to_have_collapsed else snapshot
+        is_lost = self.decoding.guard and has_collapsed(self.workspace, self.snapshot, self.decoding.views)
+        return self.snapshot.unlearned(self.workspace.network) if is_lost else self.snapshot
 
     @property
     @_on_demand

@@ -17,6 +17,7 @@ from napari_tta.engine.subject import Subject
 from napari_tta.methods.base import Batch, Extent, Outcome, Rewiring, unchanged
 from napari_tta.models.network import Network, Patch, cropped
 from napari_tta.models.statistics import Moments, fixed_statistics, live_statistics, measure_statistics
+from napari_tta.models.tone import with_gamma
 
 T = TypeVar("T")
 _CACHE_BYTES = 256 * 2**20
@@ -25,11 +26,13 @@ _serials = count()
 
 @dataclass(frozen=True)
 class Norms:
-    """How norm layers get their statistics."""
+    """How the input and the norm layers are scaled."""
 
     test_share: float
     pooled: bool
     """Over the whole image, or else over each batch."""
+    gamma: float = 1.0
+    """The power to which the network's input is raised first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,14 @@ class Snapshot:
     norms: Norms
     sampled: bool = False
     """Whether the batches were only a sample, so that the last model predicts all of the image."""
-    serial: int = field(default_factory=_serials.__next__)
+    serial: Hashable = field(default_factory=_serials.__next__)
+    """Names its results in a workspace's cache."""
+    collapsed: dict[int, bool] = field(default_factory=dict)
+    """The guard's verdicts so far, by the number of views."""
+
+    def unlearned(self, network: Network) -> "Snapshot":
+        """The source weights with the same kind of statistics."""
+        return Snapshot({}, Outcome(network.source_weights), self.norms, serial=self.norms)
 
     def batches(self, layout: Layout) -> list[tuple[Window, ...]]:
         """Those in which the image is predicted."""
@@ -57,8 +67,6 @@ class Workspace:
         self.scan, self.grid, self.samples = subject.scan, subject.grid, subject.samples
         self.tile, self.batch_size = tile, batch_size
         self.layout = Layout(self.samples, network, tile, batch_size)
-        self.unlearned: dict[Norms, Snapshot] = {}
-        self.collapsed: dict[Hashable, bool] = {}
         self._lock = RLock()
         # Room for the largest item, however large the image.
         largest = 4 * (network.card.classes + 1) * len(self.samples) * math.prod(self.grid.working_shape)
@@ -85,19 +93,20 @@ class Workspace:
 
     def batch(self, windows: tuple[Window, ...], norms: Norms) -> Batch:
         images, extents = self._cut(windows)
-        statistics = partial(self._statistics, norms)
-        return Batch(images.to(self.network.hardware.device), extents, self.grid.working_spacing, statistics)
+        images = with_gamma(images.to(self.network.hardware.device), norms.gamma)
+        return Batch(images, extents, self.grid.working_spacing, partial(self._statistics, norms))
 
     def reference(self) -> tuple[Tensor, tuple[Extent, ...]]:
         """Tiles that stand for the whole image, on the device, and where they lie."""
         images, extents = self.subject.context or self._cut(self.layout.reference)
         return images.to(self.network.hardware.device), extents
 
-    def pooled_moments(self, test_share: float, weights: Tensor, rewiring: Rewiring = unchanged) -> Moments:
-        key = (test_share, weights, rewiring)
+    def pooled_moments(self, norms: Norms, weights: Tensor, rewiring: Rewiring = unchanged) -> Moments:
+        key = (norms, weights, rewiring)
         if key not in self._moments:
             images, extents = self.reference()
-            self._moments[key] = measure_statistics(self.network, images, weights, test_share, rewiring(extents))
+            images = with_gamma(images, norms.gamma)
+            self._moments[key] = measure_statistics(self.network, images, weights, norms.test_share, rewiring(extents))
         return self._moments[key]
 
     def _cut(self, windows: tuple[Window, ...]) -> tuple[Tensor, tuple[Extent, ...]]:
@@ -106,7 +115,7 @@ class Workspace:
 
     def _statistics(self, norms: Norms, weights: Tensor, rewiring: Rewiring = unchanged) -> Patch:
         if norms.pooled:
-            return fixed_statistics(self.pooled_moments(norms.test_share, weights, rewiring), norms.test_share)
+            return fixed_statistics(self.pooled_moments(norms, weights, rewiring), norms.test_share)
         return live_statistics(self.network, norms.test_share)
 
     def canvas(self, channels: int) -> Tensor:

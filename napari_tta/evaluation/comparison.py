@@ -83,6 +83,7 @@ def _mask_on(grid: Grid, step: Step) -> np.ndarray:
         return step.working_mask
     samples = np.moveaxis(grid.samples(step.workspace.scan.on_grid(step.probability)), -1, 1)
     foreground = torch.from_numpy(area_resize(samples[:, 1 - card.classes :].copy(), grid.working_shape))
-    # The size of a speck is set in the network's pixels.
-    min_size = round(step.decoding.min_size * math.prod(own.working_spacing) / math.prod(grid.working_spacing))
-    return maps.decode_samples(grid, foreground, step.decoding._replace(min_size=min_size), card)
+    # Specks and gaps are measured in the network's pixels.
+    zoom, decoding = math.prod(own.working_spacing) / math.prod(grid.working_spacing), step.decoding
+    min_size, gap = round(decoding.min_size * zoom), round(decoding.longest_gap * zoom ** (1 / card.dimensions))
+    return maps.decode_samples(grid, foreground, decoding._replace(min_size=min_size, longest_gap=gap), card)

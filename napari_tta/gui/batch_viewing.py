@@ -1,6 +1,5 @@
 """Show one result of a study at a time."""
 
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from qtpy.QtCore import QObject
 from napari_tta.batch.cases import Case
 from napari_tta.gui.frames import Overlay
 from napari_tta.gui.reader import LayerData, read_layers
+from napari_tta.gui.removal import remove_layers
 from napari_tta.gui.styles import mask_colours, style
 from napari_tta.gui.worker import Worker
 
@@ -47,10 +47,7 @@ class ResultViewer(QObject):
             self.worker.submit(partial(_read, *wanted, self._mask_values), self._add)
 
     def _add(self, found: list[LayerData]) -> None:
-        layers = self._viewer.layers
-        for layer in self._layers:
-            with suppress(ValueError):
-                layers.remove(layer)
+        remove_layers(self._viewer.layers, self._layers)
         self._layers = [self._viewer.add_layer(Layer.create(*data)) for data in found]
         self._layers[-1].events.paint.connect(self._keep_painted)
         self._viewer.fit_to_view(layers=self._layers)

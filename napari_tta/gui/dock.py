@@ -28,6 +28,7 @@ from napari_tta.gui.timeline import Timeline
 from napari_tta.gui.widgets import Dock, aside, button, form, plain_label, row, scrolling
 
 _LONGEST_LIVE_SECONDS = 60
+_LAST_PASS_MS = 1000
 
 dock_opened = EventEmitter(type_name="dock_opened")
 """With each new Adapt dock as its `dock`, for the docks that follow one."""
@@ -228,3 +229,7 @@ class AdaptDock(Dock):
         self.overlays.close()
         self.images.close()
         self.viewer.layers.events.removed.disconnect(self._on_layer_removed)
+        if self.models.model:  # Or else torch may not be loaded.
+            from napari_tta.engine.memory import release_memory
+
+            QTimer.singleShot(_LAST_PASS_MS, release_memory)

@@ -12,6 +12,7 @@ from napari_tta.gui.edits import Edits
 from napari_tta.gui.frames import Frame, Overlay, blank
 from napari_tta.gui.layer_image import PLACEMENT, placement_of
 from napari_tta.gui.origin import ORIGIN_KEY
+from napari_tta.gui.removal import remove_layers
 from napari_tta.gui.styles import LAYER_TYPES, LINE_COLOURS, mask_colours, style
 
 _LINES_ACROSS_IMAGE = 350
@@ -91,8 +92,7 @@ class Overlays(QObject):
     def clear(self) -> None:
         """Remove every layer that the user has not painted on."""
         self._set_edits_aside()
-        for overlay in list(self.layers):
-            self.discard(overlay)
+        remove_layers(self._viewer.layers, self.layers.values())
         self.edits.forget_steps()
         self.attach(None)
 

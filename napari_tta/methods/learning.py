@@ -1,6 +1,7 @@
 """Gradient steps and losses that several methods use."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,10 +22,6 @@ class Learner:
         zeros = torch.zeros_like(values)
         return cls(values, zeros, zeros, torch.zeros((), device=values.device))
 
-    def drawn_back(self, source: Tensor, retention: float) -> "Learner":
-        """Part of the way to the source, with an optimiser that has not seen the last image."""
-        return self if retention == 1 else Learner.of(source.lerp(self.values, retention))
-
     def tracked(self) -> Tensor:
         return self.values.detach().requires_grad_()
 
@@ -37,6 +34,15 @@ class Learner:
             fused=True, capturable=values.is_cuda, amsgrad=False, maximize=False,
         )  # fmt: skip
         return Learner(values, mean, square, steps)
+
+
+def student_and_teacher(source: Tensor, carried: Any, retention: float) -> tuple[Learner, Tensor]:
+    """For a new image: the `carried` state's, drawn back towards the source; or else the source's."""
+    if carried is None:
+        return Learner.of(source), source
+    # An optimiser's moments belong to the weights that they were gathered on.
+    student = carried.student if retention == 1 else Learner.of(source.lerp(carried.student.values, retention))
+    return student, source.lerp(carried.teacher, retention)
 
 
 def cross_entropy(target: Tensor, logits: Tensor) -> Tensor:

@@ -168,8 +168,11 @@ class AdaptingSettings(Settings):
     pool_statistics: bool = setting(
         True, None, STREAM, "Measure statistics over a whole stack, so that dim slices stay empty.", paper=False
     )
+    match_tone: bool = setting(
+        False, None, STREAM, "Give the image the gamma that brings it nearest to what the network was trained on."
+    )
     check_statistics: bool = setting(
-        False, None, STREAM, "Keep the stored statistics if the image's own make the network less steady."
+        False, None, STREAM, "Keep the stored statistics and the image's tone if the network is steadier with those."
     )
     max_batches: int = batches_setting(32, paper=32)
     views: int = setting(1, (1, 8), OUTPUT, "The prediction is the mean over so many flipped and turned views.")
@@ -180,6 +183,9 @@ class AdaptingSettings(Settings):
         0.0, (0, 0.9), DISPLAY, "A structure grows into pixels whose probability is this share below the threshold."
     )
     min_size: int = setting(0, (0, 500), DISPLAY, "Structures of at most so many working pixels are removed.")
+    longest_gap: int = setting(
+        0, (0, 50), DISPLAY, "With two classes, pieces are joined across faint gaps of at most so many working pixels."
+    )
 
 
 class LearningSettings(AdaptingSettings):
@@ -202,13 +208,25 @@ class LearningSettings(AdaptingSettings):
 class TeacherStudentSettings(LearningSettings):
     """Our additions that TopoTTA and TEGDA share."""
 
+    rates: ClassVar[tuple[str, ...]] = ("learning_rate",)
+
+    follow_shift: bool = setting(
+        True,
+        None,
+        STREAM,
+        "Lower the learning rates, to as little as a tenth, where the model suits the image.",
+        paper=False,
+    )
     retention: float = setting(
         0.3, (0, 1), STREAM, "In a continual stream, the share of what was learned that the next image gets.", paper=1.0
     )
+    check_statistics: bool = with_default(LearningSettings, "check_statistics", True)
     views: int = with_default(LearningSettings, "views", 4)
     guard: bool = with_default(LearningSettings, "guard", True)
-    hysteresis: float = with_default(LearningSettings, "hysteresis", 0.2)
     min_size: int = with_default(LearningSettings, "min_size", 30)
+
+    def paced(self, pace: float) -> Self:
+        return self.model_copy(update={name: pace * getattr(self, name) for name in self.rates})
 
 
 def label_threshold_setting(default: float, group: str) -> Any:

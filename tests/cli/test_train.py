@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import napari_tta as tta
 from napari_tta.metrics.overlap import dice, mean_dice
 from napari_tta.models.bundled import bundled_models
+from napari_tta.training.augmentation import augmentation
 from tests.command import napari_tta
 from tests.conftest import train_from_files
 from tests.samples import organs, vessels
@@ -12,6 +14,13 @@ from tests.samples import organs, vessels
 
 def source_mask(checkpoint, image):
     return tta.Adapter(tta.load_model(checkpoint), "source").adapt(image).mask
+
+
+def test_a_thin_stack_is_padded_for_training_as_it_is_for_inference():
+    stack = torch.rand(1, 3, 8, 8) + 1
+    padded = augmentation((8, 8, 8), strong=False, seed=0)({"image": stack, "classes": stack.round()})["image"]
+    assert padded.shape == (1, 8, 8, 8)
+    assert (padded[:, 3:] == padded[:, 2:3]).all()
 
 
 def test_trained_2d_models_segment_new_images(vessel_checkpoint, organ_checkpoint):

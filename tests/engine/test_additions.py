@@ -7,11 +7,14 @@ from scipy.stats import entropy
 from torch import nn
 
 import napari_tta as tta
+from napari_tta.engine.gaps import bridges
 from napari_tta.engine.maps import Decoding, decode
 from napari_tta.io.scan import Scan
 from napari_tta.methods.adic import Votes
 from napari_tta.methods.catalogue import METHODS
+from napari_tta.methods.draws import Draws
 from napari_tta.methods.estimators import Estimators
+from napari_tta.methods.topotta.fading import faded
 from napari_tta.metrics.overlap import dice
 from napari_tta.models.card import ModelCard
 from napari_tta.models.grid import Grid
@@ -57,6 +60,37 @@ def test_hysteresis_bridges_a_faint_gap_and_specks_go_but_a_lone_small_object_st
     np.testing.assert_array_equal(decoded(probability, hysteresis=0.2, min_size=5), expected)
     np.testing.assert_array_equal(decoded(probability), probability > 0.5)
     assert decoded(probability[15:], min_size=30).sum() == 3
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_only_a_short_faint_gap_between_two_pieces_is_joined_and_nothing_thickens(turns):
+    probability = np.zeros((40, 60), np.float32)
+    for row, gap, faint in ((3, 6, 0.2), (11, 14, 0.2), (19, 6, 0.1)):
+        probability[row - 1 : row + 2] = 0.9
+        probability[row - 1 : row + 2, 20 : 20 + gap] = faint
+    probability[26:29, :20], probability[26:29, 20:28] = 0.9, 0.3  # A faint end that leads nowhere.
+    probability[34:37, :20], probability[34:37, 20:26], probability[35, 26] = 0.9, 0.3, 0.9  # And to a speck.
+    expected = probability > 0.5
+    expected[3, 20:26], expected[35, 26] = True, False
+    mask = decoded(np.rot90(probability, turns).copy(), longest_gap=12, min_size=4)
+    np.testing.assert_array_equal(np.rot90(mask, -turns), expected)
+
+
+def test_a_gap_is_joined_across_slices():
+    probability = np.zeros((20, 7, 7), np.float32)
+    probability[:, 2:5, 2:5], probability[8:11, 2:5, 2:5] = 0.9, 0.3
+    assert np.transpose(bridges(probability, 0.5, 12, 0)).tolist() == [[8, 3, 3], [9, 3, 3], [10, 3, 3]]
+    assert not bridges(0 * probability, 0.5, 12, 0)[0].size
+
+
+@pytest.mark.parametrize("shape", [(96, 96), (3, 40, 50), (2, 5)])
+def test_fading_moves_a_structure_towards_its_surroundings_and_nothing_else(shape):
+    line = torch.zeros(1, 1, *shape)
+    line[..., shape[-1] // 2] = 1
+    images = 0.2 + 0.6 * line
+    kept = (faded(images, line, 0.7, Draws((0,))) - 0.2) / 0.6
+    assert 0.3 < kept[line == 1].min() <= kept[line == 1].mean() < 0.9
+    assert kept[line == 0].abs().max() < 0.1
 
 
 def test_step_0_has_nothing_added(vessel_net):
@@ -154,17 +188,3 @@ def test_each_of_the_papers_ablations_is_a_setting_that_matters(vessel_net, orga
 def test_only_our_two_methods_have_additions_by_default(method):
     settings = tta.Adapter(tta.load_model("fundus"), method).settings
     assert (getattr(settings, "views", 1) > 1) == (method in ("topotta", "tegda"))
-
-
-def test_statistics_that_turn_noise_into_structure_are_not_used(vessel_net):
-    image = np.random.default_rng(0).normal(38, 10, (256, 256)).astype(np.uint8)
-    image[100:132, 100:132], line = vessels((32, 32), lines=1)
-    truth = np.pad(line, (100, 124))
-    unchecked, checked = (
-        adapter(vessel_net, "tegda", check_statistics=on, views=1, min_size=0).adapt(image) for on in (False, True)
-    )
-    assert dice(unchecked.mask > 0, truth) < 0.5 < 0.8 < dice(checked.mask > 0, truth)
-    assert "stored statistics" in checked.notes[0]
-    dim = adapter(vessel_net, "tegda").adapt(IMAGE // 3)
-    assert dice(dim.mask > 0, TRUTH) > 0.7
-    assert not dim.notes

@@ -32,7 +32,7 @@ def test_an_iteration_has_fixed_shapes_never_waits_and_replays_as_it_runs(reques
         recorded(net, method, preset=preset, **settings),
         adapter(net, method, preset=preset, **settings),
     )
-    for image in images(5, shape):
+    for image in images(8 if method == "tegda" else 5, shape):
         np.testing.assert_allclose(replayed.adapt(image).probability, eager.adapt(image).probability, atol=2e-3)
     assert not recorder.errors
     assert recorder.replays > recorder.captures > 0

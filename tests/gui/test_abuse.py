@@ -193,8 +193,6 @@ class Abuser:
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_use_never_crashes_hangs_or_loses_a_painted_mask(user, vessel_checkpoint, organ_checkpoint, seed):
-    # Software OpenGL is slow, and can crash when it draws after a layer was removed.
-    user.dock.window().centralWidget().hide()
     others = workers() - {worker_of(user)}
     abuser = Abuser(user, [vessel_checkpoint, organ_checkpoint], seed)
     for _ in range(ACTIONS):

@@ -27,9 +27,10 @@ def blended_by_hand(module, share):
 
 @pytest.mark.parametrize("pooled", [False, True])
 @pytest.mark.parametrize("share", [0.0, 0.3, 1.0])
-def test_blended_statistics_have_the_values_and_gradients_of_their_formula(organ_net, share, pooled):
+@pytest.mark.parametrize("shape", [(12, 16), (130, 134)])  # Large maps are measured in another way.
+def test_blended_statistics_have_the_values_and_gradients_of_their_formula(organ_net, shape, share, pooled):
     network, module = in_float64(organ_net)
-    plain, images = blended_by_hand(module, share), torch.rand(2, 1, 12, 16, dtype=torch.float64)
+    plain, images = blended_by_hand(module, share), torch.rand(2, 1, *shape, dtype=torch.float64)
     weights = network.source_weights.clone().requires_grad_()
     statistics = live_statistics(network, share)
     if pooled:
@@ -38,6 +39,7 @@ def test_blended_statistics_have_the_values_and_gradients_of_their_formula(organ
     fast, expected = network.logits(images, weights, statistics), plain(images)
 
     torch.testing.assert_close(fast, expected)
+    torch.testing.assert_close(network.logits(images, weights.detach(), statistics), expected)
     fast.sin().sum().backward()
     expected.sin().sum().backward()
     torch.testing.assert_close(network.named(weights.grad), {name: p.grad for name, p in plain.named_parameters()})

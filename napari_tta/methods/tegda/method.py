@@ -9,7 +9,7 @@ from napari_tta.methods.adic import SoftAgreement
 from napari_tta.methods.base import Batch, Method, Outcome
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.dropout import Dropout
-from napari_tta.methods.learning import Learner, hard_classes, hardened, pixel_sum
+from napari_tta.methods.learning import Learner, hard_classes, hardened, pixel_sum, student_and_teacher
 from napari_tta.methods.tegda.bank import Bank
 from napari_tta.methods.tegda.settings import TEGDASettings
 from napari_tta.methods.views import mean_over_symmetries
@@ -30,12 +30,8 @@ class TEGDA(Method[TEGDASettings]):
     tensor_settings = ("learning_rate", "bank_percentile")
 
     def begin(self, carried: State | None) -> State:
-        source, retention = self.network.source_weights, self.settings.retention
-        if carried is None:
-            return State(Learner.of(source), source, Bank())
-        return State(
-            carried.student.drawn_back(source, retention), source.lerp(carried.teacher, retention), carried.bank
-        )
+        pair = student_and_teacher(self.network.source_weights, carried, self.settings.retention)
+        return State(*pair, carried.bank if carried else Bank())
 
     def update(self, state: State, batch: Batch, stage: str, draws: Draws) -> tuple[State, Outcome]:
         network, settings, images, weights = self.network, self.settings, batch.images, state.student.values

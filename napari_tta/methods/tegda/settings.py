@@ -19,7 +19,7 @@ UPDATES = "Guided updates"
 class TEGDASettings(TeacherStudentSettings):
     iterations: int = setting(1, (0, 20), UPDATES, "Updates on each batch.", published=True)
     learning_rate: float = setting(
-        2e-4,
+        4e-4,
         (1e-6, 1e-2),
         UPDATES,
         "Adam's learning rate for the weights.",
@@ -28,7 +28,7 @@ class TEGDASettings(TeacherStudentSettings):
         logarithmic=True,
     )
     guidance_passes: int = setting(
-        3, (1, 30), UPDATES, "Passes with dropout for the ADIC that guides an update (M).", paper=10, published=True
+        2, (1, 30), UPDATES, "Passes with dropout for the ADIC that guides an update (M).", paper=10, published=True
     )
     guidance_rate: float = setting(0.5, (0.05, 0.9), UPDATES, DROPOUT_RATE_HELP, published=True)
     bank_size: int = setting(10, (1, 50), UPDATES, "Features that the bank keeps (L).", published=True)
@@ -39,7 +39,7 @@ class TEGDASettings(TeacherStudentSettings):
         "The percentile of earlier scores that admits a feature to the bank (τ).",
         published=True,
     )
-    teacher_views: int = setting(4, (1, 8), UPDATES, "The teacher's label is the mean over so many views.", paper=1)
+    teacher_views: int = setting(2, (1, 8), UPDATES, "The teacher's label is the mean over so many views.", paper=1)
     label_threshold: float = label_threshold_setting(0.35, UPDATES)
     refined_loss: bool = setting(True, None, UPDATES, "Learn from the refined label too (L_re).", published=True)
     selection: Literal["adic", "entropy"] = setting(
@@ -50,7 +50,7 @@ class TEGDASettings(TeacherStudentSettings):
     )
 
     test_statistics: float = statistics_setting(1.0)
-    check_statistics: bool = with_default(TeacherStudentSettings, "check_statistics", True)
+    hysteresis: float = with_default(TeacherStudentSettings, "hysteresis", 0.2)
     max_batches: int = batches_setting(4, paper=32)
 
     def stages(self) -> list[Stage]:

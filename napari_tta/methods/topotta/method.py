@@ -7,9 +7,10 @@ from torch import Tensor
 
 from napari_tta.methods.base import Batch, Method, Outcome, Rewiring, unchanged
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.learning import Learner, cross_entropy, hard_classes, hardened
+from napari_tta.methods.learning import Learner, cross_entropy, hard_classes, hardened, student_and_teacher
 from napari_tta.methods.settings import VIEW_SCALES, Stage
 from napari_tta.methods.topotta.breaks import make_breaks
+from napari_tta.methods.topotta.fading import faded
 from napari_tta.methods.topotta.routers import RoutedEncoder, router_counts
 from napari_tta.methods.topotta.settings import ROUTERS, TopoTTASettings
 from napari_tta.methods.views import View, mean_over_symmetries
@@ -44,10 +45,7 @@ class TopoTTA(Method[TopoTTASettings]):
         return alone + super().notes()
 
     def begin(self, carried: State | None) -> State:
-        source, retention = self.network.source_weights, self.settings.retention
-        if carried is None:
-            return State(Learner.of(source), source)
-        return State(carried.student.drawn_back(source, retention), source.lerp(carried.teacher, retention))
+        return State(*student_and_teacher(self.network.source_weights, carried, self.settings.retention))
 
     def update(self, state: State, batch: Batch, stage: str, draws: Draws) -> tuple[State, Outcome]:
         return self._tune_routers(state, batch) if stage == ROUTERS else self._learn_breaks(state, batch, draws)
@@ -67,6 +65,8 @@ class TopoTTA(Method[TopoTTASettings]):
         settings, images, rewiring = self.settings, batch.images, self._rewiring(state)
         label = hardened(self._teach(state, batch, draws), settings.label_threshold)
         foreground = 1 - label[:, 0]
+        if settings.fade:
+            images = faded(images, foreground[:, None], settings.fade, draws.at("fade"))
         lots = draws.at("key points").uniform(foreground.shape, images.device)
         breaks, covered = make_breaks(images, foreground, lots, batch.spacing, settings)
 

@@ -11,6 +11,7 @@ from napari_tta.methods.settings import (
     label_threshold_setting,
     setting,
     statistics_setting,
+    with_default,
 )
 
 ROUTERS = "Stage 1: routers"
@@ -19,6 +20,7 @@ BREAKS = "Stage 2: pseudo-breaks"
 
 class TopoTTASettings(TeacherStudentSettings):
     largest_scale = max(VIEW_SCALES)
+    rates = ("router_rate", "learning_rate")
 
     stage1_iterations: int = setting(3, (0, 20), ROUTERS, "Updates of the routers.", published=True)
     router_rate: float = setting(
@@ -49,10 +51,15 @@ class TopoTTASettings(TeacherStudentSettings):
     scaled_views: bool = setting(
         False, None, BREAKS, "Teacher and student see random scales, beside flips.", paper=True, published=True
     )
-    label_threshold: float = label_threshold_setting(0.45, BREAKS)
+    label_threshold: float = label_threshold_setting(0.35, BREAKS)
+    fade: float = setting(
+        0.7, (0, 1), BREAKS, "The student sees every structure with up to this share of its contrast gone.", paper=0.0
+    )
     teacher_momentum: float = setting(0.999, (0.5, 1), BREAKS, "How much of itself the teacher keeps at each update.")
 
     test_statistics: float = statistics_setting(0.5)
+    match_tone: bool = with_default(TeacherStudentSettings, "match_tone", True)
+    longest_gap: int = with_default(TeacherStudentSettings, "longest_gap", 12)
     batch_size: int = setting(4, (1, 32), STREAM, TeacherStudentSettings.descriptions()["batch_size"].help)
     max_batches: int = batches_setting(1, paper=1)
 

@@ -1,0 +1,106 @@
+"""Judge, without a label, how much adapting an image needs: by the source model's masks of it and of its mirror."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+
+from napari_tta.engine.workspace import Norms, Workspace
+from napari_tta.methods.learning import hard_classes
+from napari_tta.methods.settings import AdaptingSettings
+from napari_tta.metrics.overlap import dice
+from napari_tta.metrics.topology import count_components
+from napari_tta.models.statistics import live_statistics
+from napari_tta.models.tone import matching_gamma
+
+_CLEARLY_LESS = 0.85
+# A source model that floods the image agrees with its mirror too.
+_FLOOD = 1.5
+_DICE_UNDER_SHIFT, _DICE_WITHOUT_SHIFT = 0.82, 0.97
+_SLOWEST_PACE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    masks: np.ndarray
+    """Classes, as (plain and mirrored, windows, *shape)."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.masks.nbytes
+
+    @property
+    def volume(self) -> int:
+        return np.count_nonzero(self.masks)
+
+    @cached_property
+    def unsteadiness(self) -> float:
+        """Noise that has been scaled up into structures lies in many pieces, and is not found again in the mirror."""
+        if not self.volume:
+            return math.inf
+        windows = self.masks.reshape(-1, *self.masks.shape[2:])
+        pieces = sum(count_components(window == index) for window in windows for index in _classes_in(window))
+        return (1 - _agreement(*self.masks)) * pieces / math.sqrt(self.volume)
+
+
+def chosen_norms(workspace: Workspace, settings: AdaptingSettings, pooled: bool) -> Norms:
+    network, share = workspace.network, settings.test_statistics
+    if not (workspace.layout.batches and network.anatomy.batch_norms):
+        return Norms(share, pooled)
+    if settings.check_statistics and _statistics_do_harm(workspace, share):
+        return Norms(0, pooled)
+    if not settings.match_tone:
+        return Norms(share, pooled)
+    return Norms(share, pooled, workspace.cached("gamma", lambda: matching_gamma(network, workspace.reference()[0])))
+
+
+def learning_pace(workspace: Workspace, settings: AdaptingSettings) -> float:
+    """The share of the learning rates to use. Adam's steps are as long where there is nothing to learn, and do harm.
+
+    It goes by how much the mask changes with the image's statistics or, where none are used, in the mirror.
+    """
+    if not workspace.layout.batches:
+        return 1.0
+    share, stored = settings.test_statistics, _trial(workspace, 0).masks
+    if not (share and workspace.network.anatomy.batch_norms):
+        agreement = _agreement(*stored)
+    elif _statistics_do_harm(workspace, share):
+        return _SLOWEST_PACE
+    else:
+        agreement = _agreement(stored, _trial(workspace, share).masks)
+    return float(np.interp(agreement, (_DICE_UNDER_SHIFT, _DICE_WITHOUT_SHIFT), (1, _SLOWEST_PACE)))
+
+
+def _statistics_do_harm(workspace: Workspace, share: float) -> bool:
+    """They do where the model suits the image, and where that has more background than the training patches had."""
+    if not share:
+        return False
+    stored, measured = _trial(workspace, 0), _trial(workspace, share)
+    return stored.unsteadiness < _CLEARLY_LESS * measured.unsteadiness and stored.volume < _FLOOD * measured.volume
+
+
+def _trial(workspace: Workspace, share: float) -> _Trial:
+    return workspace.cached(("trial", share), partial(_try, workspace, share))
+
+
+@torch.no_grad()
+def _try(workspace: Workspace, share: float) -> _Trial:
+    network, (images, _) = workspace.network, workspace.reference()
+
+    def classes(*mirrored: int) -> np.ndarray:
+        logits = network.logits(images.flip(mirrored), network.source_weights, live_statistics(network, share))
+        return hard_classes(logits).flip(mirrored).cpu().numpy()
+
+    return _Trial(np.stack([classes(), classes(-2, -1)]))
+
+
+def _agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """The mean Dice of the classes that either mask has. Two empty masks prove nothing."""
+    present = _classes_in(first) | _classes_in(second)
+    return float(np.mean([dice(first == index, second == index) for index in present])) if present else 0.0
+
+
+def _classes_in(mask: np.ndarray) -> set[int]:
+    return set(np.flatnonzero(np.bincount(mask[mask > 0])).tolist())

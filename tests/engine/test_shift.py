@@ -1,0 +1,60 @@
+"""How the default judges an image before it adapts to it."""
+
+import numpy as np
+import pytest
+
+import napari_tta as tta
+from napari_tta.metrics.overlap import dice
+from tests.engine.test_adapter import adapter, as_batch
+from tests.samples import tiny_unet, trained, vessels
+
+IMAGE, TRUTH = vessels()
+FAMILIAR = vessels((48, 48), lines=1)[0]
+
+
+def longest_step(run):
+    """Adam's first step moves a weight by its whole rate."""
+    return float((run.steps[-1].snapshot.last.weights - run.workspace.network.source_weights).abs().max())
+
+
+def test_statistics_that_turn_noise_into_structure_are_not_used(vessel_net):
+    image = np.random.default_rng(0).normal(38, 10, (256, 256)).astype(np.uint8)
+    image[100:132, 100:132], line = vessels((32, 32), lines=1)
+    truth = np.pad(line, (100, 124))
+    unchecked, checked = (
+        adapter(vessel_net, "tegda", check_statistics=on, views=1, min_size=0).adapt(image) for on in (False, True)
+    )
+    assert dice(unchecked.mask > 0, truth) < 0.5 < 0.8 < dice(checked.mask > 0, truth)
+    assert "stored statistics" in checked.notes[0]
+    dim = adapter(vessel_net, "tegda").adapt(IMAGE // 3)
+    assert dice(dim.mask > 0, TRUTH) > 0.7
+    assert not dim.notes
+
+
+@pytest.mark.parametrize("method", ["topotta", "tegda"])
+def test_learning_is_slow_where_the_model_suits_the_image_and_full_under_a_shift(vessel_net, method):
+    once = {"learning_rate": 0.001} | ({"stage2_iterations": 1} if method == "topotta" else {})
+    assert longest_step(adapter(vessel_net, method, **once).adapt(FAMILIAR)) == pytest.approx(1e-4, rel=0.01)
+    assert longest_step(adapter(vessel_net, method, **once).adapt(FAMILIAR // 3)) == pytest.approx(1e-3, rel=0.01)
+    unpaced = adapter(vessel_net, method, follow_shift=False, **once)
+    assert longest_step(unpaced.adapt(FAMILIAR)) == pytest.approx(1e-3, rel=0.01)
+
+
+def test_without_batch_norm_the_mirror_sets_the_pace():
+    net = trained(tiny_unet(norm="InstanceNorm"), lambda seed: vessels((48, 48), seed, lines=1))
+    noisy = (FAMILIAR + np.random.default_rng(0).normal(0, 90, FAMILIAR.shape)).clip(0, 255).astype(np.uint8)
+    familiar, strange = (longest_step(adapter(net, "tegda").adapt(image)) for image in (FAMILIAR, noisy))
+    assert strange > 2 * familiar
+
+
+@pytest.mark.parametrize("gamma", [0.7, 1, 1.43])
+def test_a_gamma_is_undone(vessel_net, gamma):
+    image = (FAMILIAR / np.float32(255)) ** (1 / gamma)
+    result = adapter(vessel_net, "ptbn", match_tone=True, test_statistics=0).adapt(image)
+    np.testing.assert_allclose(result.probability, vessel_net(as_batch(FAMILIAR)).sigmoid()[0, 0].detach(), atol=1e-4)
+
+
+def test_an_image_with_negative_values_keeps_its_tone(vessel_net):
+    model = tta.load_model(vessel_net, normalize="zscore")
+    plain, matched = (tta.Adapter(model, "ptbn", match_tone=on).adapt(IMAGE).probability for on in (False, True))
+    np.testing.assert_array_equal(plain, matched)
