@@ -12,7 +12,7 @@ from torch.nn import functional
 from napari_tta.engine.subject import REFERENCE_SIDE
 from napari_tta.engine.tiles import Tiling
 from napari_tta.methods.base import Extent
-from napari_tta.models.network import Network
+from napari_tta.models.network import Network, padded_shape
 
 _LARGE = 8
 _ALIKE = 1.15
@@ -62,12 +62,12 @@ class Layout:
             pixels //= 2  # To leave room for the arrays of so large an image.
         if self._patch:
             self.tiling = Tiling.of_patches(shape, self._patch)
-        elif math.prod(shape) > tile**dimensions:
+        elif self._pixels_run(shape) > tile**dimensions:
             self.tiling = Tiling.within(shape, pixels // _TILES_IN_A_BATCH[dimensions], self._stride)
         else:
             self.tiling = Tiling.within(shape, tile**dimensions, self._stride)
         self._contrast = self._contrasts(self.tiling)
-        most = max(1, min(batch_size if dimensions == 2 else 1, pixels // math.prod(self.tiling.shape)))
+        most = max(1, min(batch_size if dimensions == 2 else 1, pixels // self._pixels_run(self.tiling.shape)))
         windows = list(self._contrast)
         parts = np.array_split(np.arange(len(windows)), math.ceil(len(windows) / most)) if windows else []
         self.batches = [tuple(windows[index] for index in part) for part in parts]
@@ -99,6 +99,10 @@ class Layout:
         count = math.ceil(len(self.batches[0]) * math.prod(self.tiling.shape) / math.prod(tiling.shape))
         count = min(max(count, 4), len(ranked))
         return tuple(ranked[int((index + 0.5) * len(ranked) / count)] for index in range(count))
+
+    def _pixels_run(self, shape: tuple[int, ...]) -> int:
+        """A thin stack is padded to several times its size."""
+        return math.prod(padded_shape(shape, self._stride))
 
     def _contrasts(self, tiling: Tiling) -> dict[Window, float]:
         windows = [Window(n, corner, tiling.shape) for n in range(len(self._samples)) for corner in tiling.corners()]

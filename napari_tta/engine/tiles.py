@@ -7,6 +7,8 @@ from functools import reduce
 
 import numpy as np
 
+from napari_tta.models.network import padded_shape
+
 _OVERLAP_SHARE = 6
 
 
@@ -48,7 +50,7 @@ class Tiling:
 def _tile_shape(shape: tuple[int, ...], most_pixels: int, stride: tuple[int, ...]) -> tuple[int, ...]:
     """As near a square or cube as the sample allows."""
     tile = list(shape)
-    while math.prod(tile) > most_pixels:
+    while math.prod(padded_shape(tile, stride)) > most_pixels:
         shrinkable = [axis for axis, side in enumerate(tile) if side > 2 * stride[axis]]
         if not shrinkable:
             break

@@ -2,20 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, wraps
+from functools import wraps
+from threading import Lock
 from typing import Any, ParamSpec, TypeVar
+
+from cachetools import LRUCache, cached
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_MOST_BYTES = 2**29
+_LEAST_BYTES = 2**22
 _holders: list[list[Any]] = []
 
 
 def device_constant(make: Callable[P, T]) -> Callable[P, T]:
-    cached: Any = lru_cache(maxsize=96)(make)
+    """Kept in a cache that is bounded by their `nbytes`."""
+    cache: LRUCache = LRUCache(_MOST_BYTES, lambda value: max(_LEAST_BYTES, getattr(value, "nbytes", 0)))
+    recall: Any = cached(cache, lock=Lock())(make)
 
     @wraps(make)
     def get(*arguments: P.args, **keywords: P.kwargs) -> T:
-        value = cached(*arguments, **keywords)
+        value = recall(*arguments, **keywords)
         for held in _holders:
             held.append(value)
         return value

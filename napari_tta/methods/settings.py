@@ -223,6 +223,7 @@ class TeacherStudentSettings(LearningSettings):
     check_statistics: bool = with_default(LearningSettings, "check_statistics", True)
     views: int = with_default(LearningSettings, "views", 4)
     guard: bool = with_default(LearningSettings, "guard", True)
+    hysteresis: float = with_default(LearningSettings, "hysteresis", 0.1)
     min_size: int = with_default(LearningSettings, "min_size", 30)
 
     def paced(self, pace: float) -> Self:

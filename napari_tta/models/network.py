@@ -1,5 +1,6 @@
 """Run a private copy of a model with any weights and any changes to its layers, leaving nothing behind."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -66,7 +67,7 @@ class Network:
         self.before_pass()
         margins = _margins(images.shape[2:], self.card.patch)
         padded = functional.pad(images, margins) if any(margins) else images
-        padded = pad_to_stride(padded, self.anatomy.stride).contiguous(memory_format=self._layout)
+        padded = _pad_to_stride(padded, self.anatomy.stride).contiguous(memory_format=self._layout)
         with self._lock, self._patched(patches), self.hardware.autocast():
             views = self.named(weights)
             placed = {place: views[name] for place, name in self._places.items()}
@@ -100,9 +101,17 @@ class Network:
                 self._layers[name].forward = forward
 
 
-def pad_to_stride(images: Tensor, stride: tuple[int, ...]) -> Tensor:
-    """Repeat the far edges up to a multiple of the stride, and to two pixels at the bottleneck, as norms need."""
-    missing = [max(-length % step, 2 * step - length) for length, step in zip(images.shape[2:], stride, strict=True)]
+def padded_shape(shape: Sequence[int], stride: tuple[int, ...]) -> tuple[int, ...]:
+    """Multiples of the stride, with a plane of at least two by two pixels at the bottleneck, as norms need."""
+    fewest = [1] * (len(shape) - 2) + [2, 2]
+    return tuple(step * max(math.ceil(n / step), least) for n, step, least in zip(shape, stride, fewest, strict=True))
+
+
+def _pad_to_stride(images: Tensor, stride: tuple[int, ...]) -> Tensor:
+    """By repeating the far edges."""
+    missing = [
+        side - length for side, length in zip(padded_shape(images.shape[2:], stride), images.shape[2:], strict=True)
+    ]
     if not any(missing):
         return images
     return functional.pad(images, [amount for far in reversed(missing) for amount in (0, far)], mode="replicate")

@@ -130,7 +130,8 @@ class _ThroughMoments(torch.autograd.Function):
     ) -> Any:
         ctx.save_for_backward(features, weight, mean, variance)
         ctx.share = share
-        return features.view_as(features), weight.view_as(weight), bias.view_as(bias)
+        # Not views: that of a single image has strides which torch no longer takes for channels-last.
+        return features.detach(), weight.detach(), bias.detach()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Any:

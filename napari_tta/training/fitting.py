@@ -15,7 +15,7 @@ from napari_tta.metrics.overlap import mean_dice
 from napari_tta.models.anatomy import main_output
 from napari_tta.models.device import Hardware
 from napari_tta.models.model import Model
-from napari_tta.models.network import Network, pad_to_stride
+from napari_tta.models.network import Network, padded_shape
 from napari_tta.training.augmentation import augmentation
 from napari_tta.training.examples import Example
 from napari_tta.training.recipes import Recipe
@@ -83,7 +83,7 @@ def fit(
 
 def _patch_shape(examples: list[Example], most: int, stride: tuple[int, ...]) -> tuple[int, ...]:
     largest = np.max([example.classes.shape[1:] for example in examples], axis=0)
-    return tuple(pad_to_stride(torch.empty(1, 1, *np.minimum(largest, most), device="meta"), stride).shape[2:])
+    return padded_shape(np.minimum(largest, most).tolist(), stride)
 
 
 @torch.no_grad()

@@ -45,6 +45,19 @@ def test_blended_statistics_have_the_values_and_gradients_of_their_formula(organ
     torch.testing.assert_close(network.named(weights.grad), {name: p.grad for name, p in plain.named_parameters()})
 
 
+def test_the_gradient_of_a_single_image_stays_channels_last(organ_net):
+    network, _ = in_float64(organ_net)
+    layouts = []
+
+    def watch(layer, forward, features):
+        features.register_hook(lambda gradient: layouts.append(gradient.stride(1)))
+        return forward(features)
+
+    weights, image = network.source_weights.clone().requires_grad_(), torch.rand(1, 1, 12, 16, dtype=torch.float64)
+    network.logits(image, weights, {"merge.1": watch}, live_statistics(network, 0.5)).sum().backward()
+    assert layouts == [1]
+
+
 @pytest.mark.parametrize(
     "norm", [nn.InstanceNorm2d(6), nn.GroupNorm(2, 6), nn.BatchNorm2d(6, track_running_stats=False)]
 )

@@ -10,7 +10,6 @@ from napari_tta.methods.settings import (
     label_threshold_setting,
     setting,
     statistics_setting,
-    with_default,
 )
 
 UPDATES = "Guided updates"
@@ -19,7 +18,7 @@ UPDATES = "Guided updates"
 class TEGDASettings(TeacherStudentSettings):
     iterations: int = setting(1, (0, 20), UPDATES, "Updates on each batch.", published=True)
     learning_rate: float = setting(
-        4e-4,
+        5e-4,
         (1e-6, 1e-2),
         UPDATES,
         "Adam's learning rate for the weights.",
@@ -50,7 +49,6 @@ class TEGDASettings(TeacherStudentSettings):
     )
 
     test_statistics: float = statistics_setting(1.0)
-    hysteresis: float = with_default(TeacherStudentSettings, "hysteresis", 0.2)
     max_batches: int = batches_setting(4, paper=32)
 
     def stages(self) -> list[Stage]:

@@ -15,6 +15,8 @@ from napari_tta.methods.base import Extent
 from napari_tta.methods.constants import device_constant
 from napari_tta.methods.topotta.selection import Selection
 
+_BYTES_PER_PIXEL = 28  # Seven indices: the sources, and three for each of two selections.
+
 
 @dataclass(frozen=True)
 class _Axis:
@@ -62,6 +64,7 @@ class Regions:
         self._axes, self._sources, self._device = axes, sources, device
         self.output_shape = tuple(len(axis.region_of) for axis in axes)
         self.count = math.prod(len(axis.cells[0]) for axis in axes)
+        self.nbytes = _BYTES_PER_PIXEL * sources.size
         self.halo_shape = tuple(len(axis.cell_inputs()) for axis in axes)
 
     @cached_property
@@ -100,11 +103,11 @@ class Regions:
 
 def _flat(per_axis: list[np.ndarray], lengths: Sequence[int]) -> np.ndarray:
     """All combinations of the axes' indices, ordered by every axis's first dimension and then by its second."""
-    count, total = len(per_axis), np.zeros((), np.int64)
+    count, total = len(per_axis), np.zeros((), np.int32)
     for position, (indices, length) in enumerate(zip(per_axis, lengths, strict=True)):
         shape = np.ones((indices.ndim, count), int)
         shape[:, position] = indices.shape
-        total = total * length + indices.reshape(shape.flatten())
+        total = total * length + indices.reshape(shape.flatten()).astype(np.int32)
     return total.flatten()
 
 

@@ -2,27 +2,39 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+Picks = tuple[Tensor, Tensor]
+"""Indices, and the places that are then set to zero."""
+
 
 class Selection:
     """Of pixels from maps of shape (images, `count`, channels). The index −1 gives zeros."""
 
     def __init__(self, indices: np.ndarray, count: int, device: torch.device) -> None:
-        indices, places = indices.astype(np.int64), np.flatnonzero(indices >= 0)
-        reader = np.full(count, -1)
+        self._indices, self._count, self._device = indices, count, device
+        self._forward = self._picks(indices)
+
+    @cached_property
+    def _backward(self) -> tuple[Picks, Tensor, Tensor]:
+        """One place that reads each pixel; and the other places, with the pixels that they read."""
+        indices = self._indices
+        places = np.flatnonzero(indices >= 0).astype(indices.dtype)
+        reader = np.full(self._count, -1, indices.dtype)
         reader[indices[places]] = places
         repeats = places[reader[indices[places]] != places]
+        return self._picks(reader), self._on_device(repeats), self._on_device(indices[repeats])
 
-        def on_device(*arrays: np.ndarray) -> list[Tensor]:
-            return [torch.from_numpy(array).to(device) for array in arrays]
+    def _picks(self, indices: np.ndarray) -> Picks:
+        return self._on_device(indices.clip(0)), self._on_device(np.flatnonzero(indices < 0))
 
-        self._forward, self._backward = (on_device(one.clip(0), np.flatnonzero(one < 0)) for one in (indices, reader))
-        self._repeats, self._repeated = on_device(repeats, indices[repeats])
+    def _on_device(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
 
     def of(self, pixels: Tensor) -> Tensor:
         return _Select.apply(pixels, self)
@@ -50,9 +62,8 @@ class _Select(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Any:
-        (gradient,), selection = gradients, ctx.selection
-        again = gradient.index_select(1, selection._repeats)
-        return _pick(gradient, *selection._backward).index_add_(1, selection._repeated, again), None
+        (gradient,), (picks, repeats, repeated) = gradients, ctx.selection._backward
+        return _pick(gradient, *picks).index_add_(1, repeated, gradient.index_select(1, repeats)), None
 
 
 def _pick(pixels: Tensor, indices: Tensor, zeros: Tensor) -> Tensor:
