@@ -43,5 +43,6 @@ def save_checkpoint(step: Step, path: Path) -> str:
         note += f" It leaves out {getattr(snapshot.last.rewiring, 'title', _NOT_WEIGHTS)}."
     if snapshot.norms.gamma != 1:
         note += f" It leaves out the gamma of {snapshot.norms.gamma:g} that the image was given."
-    write_checkpoint(path, tensors, network.card.changed(description=f"{network.card.description} {note}".strip()))
+    description = f"{network.card.description} {note}".strip()
+    write_checkpoint(path, tensors, network.card.changed(description=description, scores=""))
     return note

@@ -13,7 +13,7 @@ CODE_FIELDS = ("factory", "preprocess")
 """These name Python code, which runs only if the user typed them or trusts the file."""
 LAYOUT_FIELDS = ("format_version", "architecture", "dimensions", "channels", "outputs")
 """What the network itself tells."""
-PROSE_FIELDS = ("description", "credit", "licence")
+PROSE_FIELDS = ("description", "credit", "licence", "scores")
 
 
 def _field(default: Any, help: str, **limits: Any) -> Any:
@@ -87,6 +87,7 @@ class ModelCard(Stored):
     description: str = _field("", "What the model segments.")
     credit: str = _field("", "Whose data it was trained on.")
     licence: str = _field("", "The terms of its weights.")
+    scores: str = _field("", "How well it did on images that it was not trained on.")
 
     @property
     def classes(self) -> int:

@@ -59,7 +59,13 @@ def train(
             if best is None or (epoch.validation_dice or 0) >= (best.validation_dice or 0):
                 best = epoch
                 # Saved as it goes, so that an interrupted training keeps its best so far.
-                write_checkpoint(out, best.state, card)
+                write_checkpoint(out, best.state, card.changed(scores=_scores(best, held_out)))
     if best is None:
         raise TTAError("Training needs at least one epoch.")
     return best
+
+
+def _scores(epoch: Epoch, files: int) -> str:
+    if epoch.validation_dice is None:
+        return ""
+    return f"Dice {100 * epoch.validation_dice:.1f} on the held-out files that chose the epoch ({files})."

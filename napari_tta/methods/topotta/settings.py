@@ -30,7 +30,7 @@ class TopoTTASettings(TeacherStudentSettings):
 
     stage2_iterations: int = setting(3, (0, 20), BREAKS, "Updates of all weights.", published=True)
     learning_rate: float = setting(
-        1e-4, (1e-6, 1e-2), BREAKS, "Adam's learning rate for the weights.", logarithmic=True
+        2e-4, (1e-6, 1e-2), BREAKS, "Adam's learning rate for the weights.", paper=1e-4, logarithmic=True
     )
     key_point_share: float = setting(
         0.002, (1e-4, 0.05), BREAKS, "Key points for each confident pixel (k).", published=True, logarithmic=True
