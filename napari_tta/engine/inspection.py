@@ -14,7 +14,7 @@ from napari_tta.metrics.topology import betti_error, betti_numbers
 if TYPE_CHECKING:
     from napari_tta.engine.step import Step
 
-GAINED, LOST, RELABELLED = 1, 2, 3
+GAINED, LOST = 1, 2
 
 
 class Score(StrEnum):

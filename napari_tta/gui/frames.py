@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from napari_tta.engine.breaks import PseudoBreak
     from napari_tta.engine.step import Step
 
+_MOST_DONORS = 40
+"""With more pseudo-breaks, their donors would hide the mask."""
+
 
 class Overlay(StrEnum):
     """From the bottom layer to the top."""
@@ -84,9 +87,10 @@ def blank(overlay: Overlay, step: "Step") -> np.ndarray:
 
 def _outlines(breaks: "list[PseudoBreak]", dimensions: int) -> tuple[np.ndarray, list[str]]:
     """Each donor, a link from it, and then each window, so that the windows are drawn on top."""
-    groups = [("donor", _box(found.donor)) for found in breaks]
+    with_donor = breaks if len(breaks) <= _MOST_DONORS else []
+    groups = [("donor", _box(found.donor)) for found in with_donor]
     groups += [
-        ("donor", [(found.donor.mean(axis=0), (found.window - found.donor).mean(axis=0) / 2)]) for found in breaks
+        ("donor", [(found.donor.mean(axis=0), (found.window - found.donor).mean(axis=0) / 2)]) for found in with_donor
     ]
     groups += [("bridged" if found.bridged else "broken", _box(found.window)) for found in breaks]
     lines = np.array([line for _, group in groups for line in group]).reshape(-1, 2, dimensions)

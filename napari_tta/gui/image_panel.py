@@ -24,7 +24,7 @@ class ImagePanel:
         self.layer = combo(self._choices, "The image to segment.")
         self.axes = LineEdit(tooltip="A letter of TZYXC for each axis of the layer. Leave it empty to take the guess.")
         self.axes.native.setFixedWidth(56)
-        self.part = combo([(str(part), part) for part in Part], "Tune on a part, then run on the whole.")
+        self.part = combo([(part.value, part) for part in Part], "Tune on a part, then run on the whole.")
         self.level = combo(self._levels, "The level of the pyramid to segment.")
         self.more_layers: list[ComboBox] = [
             combo(lambda _: [("none", None), *self._choices()], f"The layer that holds channel {channel}.")

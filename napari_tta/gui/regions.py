@@ -1,6 +1,6 @@
 """The part of a layer that the user is looking at, or has drawn a box around."""
 
-from enum import StrEnum
+from enum import Enum
 
 import numpy as np
 from napari.components import ViewerModel
@@ -9,7 +9,9 @@ from napari.layers import Image, Shapes
 from napari_tta.errors import TTAError
 
 
-class Part(StrEnum):
+class Part(Enum):
+    """No StrEnum, which a PySide6 combo box would give back as a plain string."""
+
     WHOLE = "whole image"
     VISIBLE = "visible region"
     SLICE = "current slice"
