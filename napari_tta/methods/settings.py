@@ -78,7 +78,7 @@ class Settings(BaseModel):
         0.5, (0.01, 0.99), DISPLAY, "The probability from which a pixel is foreground. Lower gives a fuller mask."
     )
     heat_window: int = setting(
-        9, (1, 101), DISPLAY, "The width over which the ADIC heat map is smoothed, in working pixels."
+        5, (1, 101), DISPLAY, "The width over which the ADIC heat map is smoothed, in working pixels."
     )
     adic_form: Literal["votes", "paper"] = setting(
         "votes",

@@ -96,7 +96,7 @@ def test_ome_calibration_reaches_tiff_and_nifti_masks(tmp_path):
     write_mask(tmp_path / "mask.tif", mask)
     write_mask(tmp_path / "mask.nii", mask)
     with Image.open(tmp_path / "mask.tif") as saved:
-        assert (saved.tag_v2[282], saved.tag_v2[283], saved.n_frames) == (4, 2, 5)
+        assert (saved.tag_v2[282], saved.tag_v2[283], saved.n_frames) == pytest.approx((4, 2, 5))
         assert "spacing=2.0" in saved.tag_v2[270]
     assert itk_place(tmp_path / "mask.nii") == pytest.approx([9, 8, 5, 25e-5, 5e-4, 2e-3, 0, 0, 0, *np.eye(3).flat])
 
