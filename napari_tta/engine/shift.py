@@ -16,8 +16,9 @@ from napari_tta.models.statistics import live_statistics
 from napari_tta.models.tone import matching_gamma
 
 _CLEARLY_LESS = 0.85
-# A source model that floods the image agrees with its mirror too.
-_FLOOD = 1.5
+# A mask that floods the image agrees with its mirror too, so each kind may be only so many times the other.
+_STORED_FLOOD, _MEASURED_FLOOD = 1.5, 2.25
+_STEADY_DICE = 0.8
 _DICE_UNDER_SHIFT, _DICE_WITHOUT_SHIFT = 0.82, 0.97
 _SLOWEST_PACE = 0.1
 
@@ -78,7 +79,10 @@ def _statistics_do_harm(workspace: Workspace, share: float) -> bool:
     if not share:
         return False
     stored, measured = _trial(workspace, 0), _trial(workspace, share)
-    return stored.unsteadiness < _CLEARLY_LESS * measured.unsteadiness and stored.volume < _FLOOD * measured.volume
+    if measured.volume > _MEASURED_FLOOD * stored.volume and _agreement(*stored.masks) > _STEADY_DICE:
+        return True
+    is_steadier = stored.unsteadiness < _CLEARLY_LESS * measured.unsteadiness
+    return is_steadier and stored.volume < _STORED_FLOOD * measured.volume
 
 
 def _trial(workspace: Workspace, share: float) -> _Trial:

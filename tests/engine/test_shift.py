@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from torch import nn
 
 import napari_tta as tta
 from napari_tta.metrics.overlap import dice
@@ -29,6 +30,16 @@ def test_statistics_that_turn_noise_into_structure_are_not_used(vessel_net):
     dim = adapter(vessel_net, "tegda").adapt(IMAGE // 3)
     assert dice(dim.mask > 0, TRUTH) > 0.7
     assert not dim.notes
+
+
+def test_statistics_that_swell_a_steady_mask_in_a_sparse_image_are_not_used():
+    """The network marks what is brighter than the mean, so a sparse image's own mean floods a smooth glow."""
+    net = nn.Sequential(nn.BatchNorm2d(1), nn.Conv2d(1, 1, 1)).eval()
+    net[0].running_mean.fill_(0.6), net[1].weight.data.fill_(1), net[1].bias.data.zero_()
+    image = np.exp(-np.hypot(*np.indices((64, 64)) - 30) / 8).astype(np.float32)
+    unchecked, checked = (adapter(net, "ptbn", check_statistics=on).adapt(image).mask for on in (False, True))
+    np.testing.assert_array_equal(checked, image > 0.6)
+    assert unchecked.sum() > 5 * checked.sum()
 
 
 @pytest.mark.parametrize("method", ["topotta", "tegda"])
