@@ -171,6 +171,11 @@ class Session(QObject):
         self._worker.close()
         self.closed.emit()
 
+    @property
+    def _is_near_another_frame(self) -> bool:
+        """The last one shown, or the run's end."""
+        return min(time.monotonic() - self._shown_at, self.seconds_left or math.inf) < _LIVE_FRAME_SECONDS
+
     def _drop_run(self) -> None:
         self.request = self.adapter = self.run = self.frame = self._to_open = None
         self.index, self._iterations_left, self.comparisons = 0, 0, Comparisons()
@@ -202,7 +207,7 @@ class Session(QObject):
         step = self.run.steps[self.index]
         scored = step.snapshot.serial in self._scored
         hurried = self._is_live and self.is_running and self._follows_run
-        if self._is_stale and not (hurried and time.monotonic() - self._shown_at < _LIVE_FRAME_SECONDS):
+        if self._is_stale and not (hurried and self._is_near_another_frame):
             return "render", partial(render, step, self._overlays, self.comparisons, scored=scored), self._on_frame
         if (
             self._may_score

@@ -1,5 +1,7 @@
 """A progress bar, and one line that says what is going on or what went wrong."""
 
+import time
+
 from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
 
 from napari_tta.gui.session import Session
@@ -7,6 +9,7 @@ from napari_tta.gui.widgets import ERROR_STYLE, plain_label
 
 _PER_ITERATION = 100
 _PASSES_TO_HALF = 3
+_SECONDS_BETWEEN_REPAINTS = 0.5
 
 
 class Status(QWidget):
@@ -14,6 +17,7 @@ class Status(QWidget):
         super().__init__()
         self._session = session
         self._message, self._passes, self._steps = "", 0, 0
+        self._refreshed_at = 0.0
         self.bar = QProgressBar()
         self.bar.setTextVisible(False)
         self.bar.setFixedHeight(6)
@@ -39,10 +43,12 @@ class Status(QWidget):
 
     def _on_pass(self) -> None:
         self._passes += 1
-        self._refresh()
+        # Each repaint composes the whole window, on cores that the network needs.
+        if time.monotonic() - self._refreshed_at > _SECONDS_BETWEEN_REPAINTS:
+            self._refresh()
 
     def _refresh(self) -> None:
-        session, run = self._session, self._session.run
+        session, run, self._refreshed_at = self._session, self._session.run, time.monotonic()
         done = len(run.steps) - 1 if run else 0
         if done != self._steps or not session.is_running:
             self._steps, self._passes = done, 0
