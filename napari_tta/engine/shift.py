@@ -34,7 +34,7 @@ class _Trial:
 
     @property
     def volume(self) -> int:
-        return np.count_nonzero(self.masks)
+        return int(np.count_nonzero(self.masks))
 
     @cached_property
     def unsteadiness(self) -> float:

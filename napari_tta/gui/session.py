@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -58,8 +58,8 @@ class Session(QObject):
         self._to_open: Request | None = None
         self._iterations_left: float = 0
         self._follows_run = self._is_stale = self._may_score = self._may_inspect = self.is_closed = False
-        self._scored: set[int] = set()
-        self._seen: set[int] = set()
+        self._scored: set[Hashable] = set()
+        self._seen: set[Hashable] = set()
         self._is_live, self._shown_at, self._pace = False, 0.0, Pace()
         self._doing = ""
         self._worker.idle.connect(self._next)

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from napari_tta.models.anatomy import main_output
 from napari_tta.models.device import Hardware
+from napari_tta.models.in_place import normalize_in_place
 from napari_tta.models.model import Model
 
 Patch = Mapping[str, Callable[..., Any]]
@@ -31,6 +32,8 @@ class Network:
         self.before_pass: Callable[[], None] = lambda: None
         """Called before each pass; it may raise to stop the work."""
         self._module = hardware.prepare(model.module).requires_grad_(False)
+        if hardware.device.type == "cpu":
+            normalize_in_place(self._module, self.anatomy)
         self._layers = dict(self._module.named_modules())
         self._layout = hardware.layout(self.card.dimensions)
         self._lock = RLock()
