@@ -12,14 +12,14 @@ _FEW_PIXELS = 50
 
 def has_collapsed(workspace: Workspace, snapshot: Snapshot, views: int) -> bool:
     if views not in snapshot.collapsed:
-        snapshot.collapsed[views] = bool(workspace.layout.batches) and _differs_from_unlearned(
-            workspace, snapshot, views
-        )
+        snapshot.collapsed[views] = _differs_from_unlearned(workspace, snapshot, views)
     return snapshot.collapsed[views]
 
 
 def _differs_from_unlearned(workspace: Workspace, snapshot: Snapshot, views: int) -> bool:
     """Judged on the windows that stand for the image."""
+    if not workspace.layout.batches:
+        return False
     anchor, windows = snapshot.unlearned(workspace.network), workspace.layout.reference
     expected = workspace.cached(
         (anchor.serial, "reference"), lambda: probabilities_on(workspace, anchor, windows, 1)[:, 0].cpu() < 0.5

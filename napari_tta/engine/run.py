@@ -95,9 +95,7 @@ class Run:
         notes = [f"The mask collapsed at step {', '.join(collapsed)}: {advice}"] if collapsed else []
         wanted = self.settings.test_statistics if isinstance(self.settings, AdaptingSettings) else 0
         if len(self.steps) > 1 and self.steps[-1].snapshot.norms.test_share != wanted:
-            notes.append(
-                "The model seems to do better with its stored statistics than with this image's, so it keeps them."
-            )
+            notes.append("The stored statistics are kept, since the model seems to do worse with this image's.")
         return notes
 
     @property

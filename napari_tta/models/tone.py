@@ -14,7 +14,7 @@ _GAMMAS = (1.0, 0.84, 1.2, 0.7, 1.43)
 
 
 def with_gamma(images: Tensor, gamma: float) -> Tensor:
-    return images if gamma == 1 else images.clamp_min(0) ** gamma
+    return images if gamma == 1 else images.abs().pow_(gamma).copysign_(images)
 
 
 class _Reached(Exception):
