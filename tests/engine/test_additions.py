@@ -8,6 +8,7 @@ from torch import nn
 
 import napari_tta as tta
 from napari_tta.engine.gaps import bridges
+from napari_tta.engine.heat import heat_map
 from napari_tta.engine.maps import Decoding, decode
 from napari_tta.io.scan import Scan
 from napari_tta.methods.adic import Votes
@@ -91,6 +92,15 @@ def test_fading_moves_a_structure_towards_its_surroundings_and_nothing_else(shap
     kept = (faded(images, line, 0.7, Draws((0,))) - 0.2) / 0.6
     assert 0.3 < kept[line == 1].min() <= kept[line == 1].mean() < 0.9
     assert kept[line == 0].abs().max() < 0.1
+
+
+def test_the_heat_map_shows_a_slight_probability_beside_the_mask_and_only_a_clear_one_elsewhere():
+    probability = np.full((30, 30), 0.001, np.float32)
+    probability[5], probability[7], probability[15], probability[25] = 0.9, 0.05, 0.05, 0.3
+    grid = Grid.of(Scan(probability, "YX"), ModelCard(dimensions=2, channels=1, outputs=1))
+    maps = torch.from_numpy(probability)[None, None]
+    heat = heat_map(grid, probability[None] > 0.5, (0, 1), maps, torch.cat([maps > 0.5, maps], dim=1), window=5)
+    assert np.flatnonzero(np.isfinite(heat[:, 0])).tolist() == [5, 7, 25]
 
 
 def test_step_0_has_nothing_added(vessel_net):
