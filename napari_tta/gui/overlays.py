@@ -64,8 +64,7 @@ class Overlays(QObject):
             return
         selected = set(self._viewer.layers.selection)
         self._set_edits_aside()
-        for overlay in self.layers.keys() - frame.arrays.keys() - {Overlay.HEAT_MAP}:
-            self.discard(overlay)
+        self.discard(*self.layers.keys() - frame.arrays.keys() - {Overlay.HEAT_MAP})
         unscored = {Overlay.HEAT_MAP: blank(Overlay.HEAT_MAP, frame.step)} if Overlay.HEAT_MAP in self.layers else {}
         for overlay, array in (unscored | frame.arrays).items():
             if overlay is Overlay.BREAKS:
@@ -80,9 +79,8 @@ class Overlays(QObject):
         if selected != set(self._viewer.layers.selection):
             self._viewer.layers.selection.active = self.edits.shown or self.layers[Overlay.MASK]
 
-    def discard(self, overlay: Overlay) -> None:
-        if overlay in self.layers:
-            self._viewer.layers.remove(self.layers.pop(overlay))
+    def discard(self, *overlays: Overlay) -> None:
+        remove_layers(self._viewer.layers, [self.layers.pop(overlay) for overlay in overlays if overlay in self.layers])
 
     def mark_failed(self) -> None:
         """So that nobody takes what is shown for the result of the run that failed."""
@@ -92,7 +90,7 @@ class Overlays(QObject):
     def clear(self) -> None:
         """Remove every layer that the user has not painted on."""
         self._set_edits_aside()
-        remove_layers(self._viewer.layers, self.layers.values())
+        self.discard(*self.layers)
         self.edits.forget_steps()
         self.attach(None)
 

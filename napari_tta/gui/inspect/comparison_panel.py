@@ -78,7 +78,7 @@ class ComparisonPanel(QWidget):
         self._show_pinned(False)
         for overlay in (*self.toggles, Overlay.PINNED):
             self._overlays.set_visible(overlay, False)
-            self._overlays.discard(overlay)
+        self._overlays.discard(*self.toggles, Overlay.PINNED)
         self._session.set_overlays(self._overlays.wanted)
         self._session.compare(Comparisons())
 
