@@ -30,7 +30,7 @@ def live_statistics(network: Network, share: float) -> Patch:
         if share == 1 and (features.requires_grad or not _is_wide_on_cpu(features)):
             # A batch norm without stored statistics measures by itself.
             return _run_with(layer, forward, features, {"running_mean": None, "running_var": None}, {})
-        return _normalize(moments_of(layer, features), share, layer, forward, features)
+        return _normalize(detached_moments(layer, features), share, layer, forward, features)
 
     return dict.fromkeys(network.anatomy.batch_norms if share else (), normalize)
 
@@ -41,7 +41,7 @@ def measure_statistics(network: Network, images: Tensor, weights: Tensor, share:
     moments: Moments = {}
 
     def normalize(name: str, layer: nn.Module, forward: Forward, features: Tensor) -> Tensor:
-        moments[name] = moments_of(layer, features)
+        moments[name] = detached_moments(layer, features)
         return _normalize(moments[name], share, layer, forward, features)
 
     names = network.anatomy.batch_norms if share else ()
@@ -60,7 +60,7 @@ def blend(layer: Any, measured: MeanAndVariance, share: float) -> MeanAndVarianc
     return layer.running_mean.lerp(measured[0], share), layer.running_var.lerp(measured[1], share)
 
 
-def moments_of(layer: nn.Module, features: Tensor) -> MeanAndVariance:
+def detached_moments(layer: nn.Module, features: Tensor) -> MeanAndVariance:
     features, channels = features.detach(), features.shape[1]
     abreast = math.gcd(features.numel() // channels, _PIXELS_ABREAST) if _is_wide_on_cpu(features) else 1
     if abreast > 1:

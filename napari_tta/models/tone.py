@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_tta.models.network import Network
-from napari_tta.models.statistics import moments_of
+from napari_tta.models.statistics import detached_moments
 
 # A wider range, or a gain, would make up for how little structure an image holds by raising its noise.
 _GAMMAS = (1.0, 0.84, 1.2, 0.7, 1.43)
@@ -31,7 +31,7 @@ def _distance(network: Network, images: Tensor, gamma: float) -> float:
     """The symmetric Kullback-Leibler divergence between the layer's stored and measured moments, but for constants."""
 
     def stop(layer: nn.Module, forward: Any, features: Tensor) -> None:
-        raise _Reached(*moments_of(layer, features))
+        raise _Reached(*detached_moments(layer, features))
 
     name = network.anatomy.batch_norms[0]
     layer: Any = network.layer(name)
