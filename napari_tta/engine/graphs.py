@@ -1,7 +1,7 @@
 """Replay a method's updates as CUDA graphs, since launching their thousands of small kernels takes most of the time.
 
-An update is captured when its shapes come up for the second time. Its first replay is checked against an eager
-run on new inputs. One that cannot be captured, or that fails the check, stays eager.
+An update is rehearsed and captured when its shapes come up for the second time. Its first replay is checked against
+an eager run on new inputs. One that cannot be captured, or that fails the check, stays eager.
 """
 
 import logging
@@ -14,6 +14,7 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor
 
+from napari_tta.engine.rehearsal import obstacles_to_capture
 from napari_tta.methods.base import Batch, Method, Outcome
 from napari_tta.methods.constants import holding_constants
 from napari_tta.methods.draws import Draws
@@ -32,7 +33,11 @@ def cuda_capture(device: torch.device) -> Capture:
 
     def capture(function: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.device(device), torch.cuda.graph(graph, pool=pool, capture_error_mode="thread_local"):
+        with (
+            torch.cuda.device(device),
+            torch.cuda.stream(torch.cuda.current_stream()),  # A failed capture would stay on its own stream.
+            torch.cuda.graph(graph, pool=pool, capture_error_mode="thread_local"),
+        ):
             outputs = function()
         return outputs, graph.replay
 
@@ -144,6 +149,8 @@ class Replayer:
             # This run makes the buffers and the constants, which a capture could not.
             result = map_tensors(torch.clone, update())
             try:
+                if obstacles := obstacles_to_capture(update):
+                    raise RuntimeError(f"A graph cannot hold {obstacles[0]}.")
                 graph.outputs, graph.replay = self._capture(update)
             except Exception:
                 _log.info("This network cannot be captured, and runs eagerly.", exc_info=True)

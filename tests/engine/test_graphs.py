@@ -50,18 +50,31 @@ def test_a_slider_changes_a_graphs_numbers_without_a_new_capture(vessel_net):
     assert recorder.captures == captures
 
 
-class LooksAtItsInput(TinyUNet):
+class Prepares(TinyUNet):
+    def __init__(self, prepare):
+        super().__init__()
+        self.prepare = prepare
+
     def forward(self, x):
-        return super().forward(x / x.max().item())
+        return super().forward(self.prepare(x))
 
 
-def test_a_network_that_cannot_be_captured_runs_eagerly():
-    net = LooksAtItsInput().eval()
+@pytest.mark.parametrize(
+    "prepare",
+    [
+        lambda x: x / x.max().item(),
+        lambda x: x - x[x > 0].mean(),
+        lambda x: x - torch.tensor([0.5], device=x.device),
+        lambda x: x.to("meta").shape and x,
+    ],
+    ids=["reads a value", "selects by value", "makes a constant", "moves data"],
+)
+def test_a_network_that_cannot_be_captured_runs_eagerly_and_no_capture_is_begun(prepare):
+    net = Prepares(prepare).eval()
     (one, recorder), eager = recorded(net), adapter(net)
     for image in images(3):
         np.testing.assert_allclose(one.adapt(image).probability, eager.adapt(image).probability, atol=1e-4)
-    assert recorder.errors
-    assert not recorder.replays
+    assert not recorder.errors and not recorder.captures
 
 
 def test_a_graph_that_replays_wrongly_is_never_trusted(vessel_net, caplog):
