@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from napari_tta.engine.subject import REFERENCE_SIDE
 from napari_tta.engine.tiles import Tiling
 from napari_tta.methods.base import Extent
-from napari_tta.models.network import Network, padded_shape
+from napari_tta.models.network import Network
+from napari_tta.models.padding import pad_far_edges
 
 _LARGE = 8
 _ALIKE = 1.15
@@ -36,11 +36,7 @@ class Window:
         return samples[self.sample][(slice(None), *self.box)]
 
     def cut(self, samples: Tensor) -> Tensor:
-        view = self.of(samples)
-        missing = [
-            amount for side, length in zip(self.shape, view.shape[1:], strict=True) for amount in (side - length, 0)
-        ]
-        return functional.pad(view, missing[::-1], mode="replicate") if any(missing) else view
+        return pad_far_edges(self.of(samples)[None], self.shape)[0]
 
     def extent(self, lengths: tuple[int, ...], within: Extent | None) -> Extent:
         """In the whole image, of which the samples may be a region."""
@@ -56,6 +52,7 @@ class Layout:
 
     def __init__(self, samples: Tensor, network: Network, tile: int, batch_size: int) -> None:
         self._samples, self._stride, self._patch = samples, network.anatomy.stride, network.card.patch
+        self._padded_shape = network.anatomy.padded_shape
         shape, dimensions = tuple(samples.shape[2:]), network.card.dimensions
         pixels = tile**dimensions
         if len(samples) * math.prod(shape) > _LARGE * pixels:
@@ -102,7 +99,7 @@ class Layout:
 
     def _pixels_run(self, shape: tuple[int, ...]) -> int:
         """A thin stack is padded to several times its size."""
-        return math.prod(padded_shape(shape, self._stride))
+        return math.prod(self._padded_shape(shape))
 
     def _contrasts(self, tiling: Tiling) -> dict[Window, float]:
         windows = [Window(n, corner, tiling.shape) for n in range(len(self._samples)) for corner in tiling.corners()]

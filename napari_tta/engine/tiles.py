@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from napari_tta.models.network import padded_shape
+from napari_tta.models.padding import padded_shape
 
 _OVERLAP_SHARE = 6
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from napari_tta.errors import TTAError, explained
 from napari_tta.models.card import ModelCard
+from napari_tta.models.padding import fewest_pixels, padded_shape
 
 CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
 BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
@@ -56,10 +57,15 @@ class Anatomy:
     first_dropout_time: int
     """When the first of them starts or, without any, when the bottleneck ends."""
     stride: tuple[int, ...]
+    fewest_pixels: int
+    """Along an axis of the bottleneck."""
     values_per_pixel: float
     """How many numbers all layers put out for each pixel of the input, from which memory is estimated."""
     outputs: int
     output_shapes: Mapping[int | str, tuple[int, ...]]
+
+    def padded_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
+        return padded_shape(shape, self.stride, self.fewest_pixels)
 
     def done_by(self, time: int) -> list[Call]:
         """The outermost calls that have ended by then."""
@@ -110,6 +116,7 @@ def examine(network: nn.Module, card: ModelCard) -> Anatomy:
     leaves = [call for call in maps if call.end == call.start + 1 and call.is_new]
     encoder = [call for call in maps if call.end <= bottleneck.end and _has_three_taps(modules[call.name])]
     level_ends = {call.shape: call.name for call in _learned(single.values(), modules) if call.end <= bottleneck.end}
+    stride = tuple(max(1, round(side / length)) for side, length in zip(probe.shape[2:], coarsest.shape, strict=True))
     return Anatomy(
         calls=single,
         bottleneck=bottleneck.name,
@@ -119,9 +126,8 @@ def examine(network: nn.Module, card: ModelCard) -> Anatomy:
         sample_norms=_names([call for call in maps if _measures_statistics(modules[call.name])]),
         dropouts=_names(dropouts),
         first_dropout_time=dropouts[0].start if dropouts else bottleneck.end,
-        stride=tuple(
-            max(1, round(side / length)) for side, length in zip(probe.shape[2:], coarsest.shape, strict=True)
-        ),
+        stride=stride,
+        fewest_pixels=1 if card.patch else fewest_pixels(network, probe, stride),
         values_per_pixel=sum(call.channels * math.prod(call.shape) for call in leaves) / probe[0, 0].numel(),
         outputs=output.shape[1],
         output_shapes={key: tuple(part.shape[1:]) for key, part in _outputs(outputs).items()},

@@ -1,6 +1,5 @@
 """Run a private copy of a model with any weights and any changes to its layers, leaving nothing behind."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +15,7 @@ from napari_tta.models.anatomy import main_output
 from napari_tta.models.device import Hardware
 from napari_tta.models.in_place import normalize_in_place
 from napari_tta.models.model import Model
+from napari_tta.models.padding import pad_far_edges
 
 Patch = Mapping[str, Callable[..., Any]]
 """By a module's name, what runs in its place for one pass: `replacement(module, its_forward, *inputs)`."""
@@ -70,7 +70,9 @@ class Network:
         self.before_pass()
         margins = _margins(images.shape[2:], self.card.patch)
         padded = functional.pad(images, margins) if any(margins) else images
-        padded = _pad_to_stride(padded, self.anatomy.stride).contiguous(memory_format=self._layout)
+        padded = pad_far_edges(padded, self.anatomy.padded_shape(padded.shape[2:])).contiguous(
+            memory_format=self._layout
+        )
         with self._lock, self._patched(patches), self.hardware.autocast():
             views = self.named(weights)
             placed = {place: views[name] for place, name in self._places.items()}
@@ -102,22 +104,6 @@ class Network:
         finally:
             for name, forward in originals.items():
                 self._layers[name].forward = forward
-
-
-def padded_shape(shape: Sequence[int], stride: tuple[int, ...]) -> tuple[int, ...]:
-    """Multiples of the stride, with a plane of at least two by two pixels at the bottleneck, as norms need."""
-    fewest = [1] * (len(shape) - 2) + [2, 2]
-    return tuple(step * max(math.ceil(n / step), least) for n, step, least in zip(shape, stride, fewest, strict=True))
-
-
-def _pad_to_stride(images: Tensor, stride: tuple[int, ...]) -> Tensor:
-    """By repeating the far edges."""
-    missing = [
-        side - length for side, length in zip(padded_shape(images.shape[2:], stride), images.shape[2:], strict=True)
-    ]
-    if not any(missing):
-        return images
-    return functional.pad(images, [amount for far in reversed(missing) for amount in (0, far)], mode="replicate")
 
 
 def cropped(maps: Tensor, shape: Sequence[int]) -> Tensor:

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from napari_tta.errors import TTAError
 from napari_tta.metrics.overlap import mean_dice
-from napari_tta.models.anatomy import main_output
+from napari_tta.models.anatomy import Anatomy, main_output
 from napari_tta.models.device import Hardware
 from napari_tta.models.model import Model
-from napari_tta.models.network import Network, padded_shape
+from napari_tta.models.network import Network
 from napari_tta.training.augmentation import augmentation
 from napari_tta.training.examples import Example
 from napari_tta.training.recipes import Recipe
@@ -44,7 +44,7 @@ def fit(
     card = model.card
     layout = hardware.layout(card.dimensions)
     module = hardware.prepare(model.module).to(memory_format=layout)  # type: ignore[call-overload]
-    patch = _patch_shape(training, patch_side or MAX_PATCH_SIDE[card.dimensions], model.anatomy.stride)
+    patch = _patch_shape(training, patch_side or MAX_PATCH_SIDE[card.dimensions], model.anatomy)
     augment = augmentation(patch, strong=recipe.strong_augmentation, seed=seed)
     binary = card.outputs == 1
     criterion = DiceCELoss(
@@ -81,9 +81,9 @@ def fit(
         yield Epoch(number, total / steps, score, deepcopy(module.state_dict()))
 
 
-def _patch_shape(examples: list[Example], most: int, stride: tuple[int, ...]) -> tuple[int, ...]:
+def _patch_shape(examples: list[Example], most: int, anatomy: Anatomy) -> tuple[int, ...]:
     largest = np.max([example.classes.shape[1:] for example in examples], axis=0)
-    return padded_shape(np.minimum(largest, most).tolist(), stride)
+    return anatomy.padded_shape(np.minimum(largest, most).tolist())
 
 
 @torch.no_grad()

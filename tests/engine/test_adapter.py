@@ -64,6 +64,18 @@ def test_a_3d_network_adapts(vessel_net_3d, method):
     assert dice(adapter(vessel_net_3d, method, preset="paper").adapt(volume // 3).mask > 0, truth) > 0.8
 
 
+@pytest.mark.parametrize(("dimensions", "dilation", "shape"), [(3, 1, (2, 24, 24)), (2, 3, (4, 24))])
+def test_a_thin_image_is_padded_as_far_as_reflecting_convolutions_need(dimensions, dilation, shape):
+    net = tiny_unet(dimensions=dimensions)
+    net.deep.append(type(net.first)(12, 12, 3, padding=dilation, dilation=dilation, padding_mode="reflect"))
+    image = vessels(shape, lines=1)[0]
+    padded = np.pad(image, [(0, 2 * (dilation + 1) - shape[0])] + [(0, 0)] * (dimensions - 1), "edge")
+    expected = net(torch.from_numpy(padded / np.float32(255))[None, None]).sigmoid()[0, 0, : shape[0]].detach()
+    result = adapter(net).adapt(image, "ZYX"[-dimensions:])
+    np.testing.assert_allclose(result.steps[0].probability, expected, atol=1e-5)
+    assert result.mask.shape == shape
+
+
 @pytest.mark.parametrize("method", ["topotta", "tegda"])
 def test_the_seed_alone_decides_the_result(vessel_net, method):
     image, looked_at = vessels()[0], adapter(vessel_net, method, seed=1)
