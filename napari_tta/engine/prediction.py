@@ -48,4 +48,4 @@ def probabilities_on(workspace: Workspace, snapshot: Snapshot, windows: tuple[Wi
             return outcome.predict(replace(batch, images=images))
         return workspace.network.logits(images, outcome.weights, *outcome.patches(batch))
 
-    return mean_over_symmetries(logits, batch, views, workspace.network.card)
+    return mean_over_symmetries(logits, batch, views, workspace.network.card, turns=snapshot.turns)

@@ -11,13 +11,13 @@ import torch
 
 from napari_tta.engine.graphs import Replayer
 from napari_tta.engine.layout import Window
-from napari_tta.engine.shift import chosen_norms, learning_pace
+from napari_tta.engine.shift import chosen_norms, pace_of
 from napari_tta.engine.step import Step
 from napari_tta.engine.workspace import Norms, Snapshot, Workspace
 from napari_tta.errors import OutOfMemory, TTAError, explained
 from napari_tta.methods.base import Method, Outcome
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.settings import AdaptingSettings, Settings, Stage, TeacherStudentSettings
+from napari_tta.methods.settings import AdaptingSettings, Settings, Stage
 
 SOURCE_STAGE = "Source model"
 _SMALLEST_TILE = {2: 128, 3: 32}
@@ -145,7 +145,8 @@ class Run:
         draws = Draws((self.settings.seed, self.starts_from.images)).at(iteration.stage.name, iteration.number)
         with explained("Adaptation failed"):
             batches, sampled, norms = self._batches(draws)
-            method = self._paced_method()
+            pace = pace_of(self.workspace, self.settings)
+        method = pace.applied_to(self.method)
         update: Any = method.update
         if self.replayer and method.replayable and not norms.pooled:
             update = partial(self.replayer.update, method, norms.test_share)
@@ -160,13 +161,7 @@ class Run:
         if iteration.number > 1:
             del self._states[done]
         self._states[done + 1] = state
-        return self._append(Snapshot(outcomes, outcome, norms, sampled))
-
-    def _paced_method(self) -> Method:
-        settings = self.settings
-        if not (isinstance(settings, TeacherStudentSettings) and settings.follow_shift):
-            return self.method
-        return type(self.method)(self.workspace.network, settings.paced(learning_pace(self.workspace, settings)))
+        return self._append(Snapshot(outcomes, outcome, norms, sampled, turns=not pace.is_familiar))
 
     def _batches(self, draws: Draws) -> tuple[list[tuple[Window, ...]], bool, Norms]:
         """The batches to adapt on, whether they are only a sample, and how their statistics are measured."""

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from napari_tta.engine.workspace import Norms, Workspace
+from napari_tta.methods.base import Method
 from napari_tta.methods.learning import hard_classes
-from napari_tta.methods.settings import AdaptingSettings
+from napari_tta.methods.settings import AdaptingSettings, Settings, TeacherStudentSettings
 from napari_tta.metrics.overlap import dice
 from napari_tta.metrics.topology import count_components
 from napari_tta.models.statistics import live_statistics
@@ -20,7 +21,7 @@ _CLEARLY_LESS = 0.85
 _STORED_FLOOD, _MEASURED_FLOOD = 1.5, 2.25
 _STEADY_DICE = 0.8
 _DICE_UNDER_SHIFT, _DICE_WITHOUT_SHIFT = 0.82, 0.97
-_SLOWEST_PACE = 0.1
+_SLOWEST_PACE, _FAMILIAR_PACE = 0.03, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,26 @@ class _Trial:
         return (1 - _agreement(*self.masks)) * pieces / math.sqrt(self.volume)
 
 
+@dataclass(frozen=True)
+class Pace:
+    rate_share: float = 1.0
+    """Adam's steps are as long where there is nothing to learn, and do harm."""
+
+    @property
+    def is_familiar(self) -> bool:
+        """Then the model misses little, and does better on the image upright than turned."""
+        return self.rate_share < _FAMILIAR_PACE
+
+    def applied_to(self, method: Method) -> Method:
+        if self.rate_share == 1:
+            return method
+        settings = method.settings
+        changes = {name: self.rate_share * getattr(settings, name) for name in settings.rates}
+        if self.is_familiar and settings.label_threshold:
+            changes["label_threshold"] = max(settings.label_threshold, 0.5)  # A generous label would only thicken.
+        return type(method)(method.network, settings.model_copy(update=changes))
+
+
 def chosen_norms(workspace: Workspace, settings: AdaptingSettings, pooled: bool) -> Norms:
     network, share = workspace.network, settings.test_statistics
     if not (workspace.layout.batches and network.anatomy.batch_norms):
@@ -57,14 +78,16 @@ def chosen_norms(workspace: Workspace, settings: AdaptingSettings, pooled: bool)
     return Norms(share, pooled, workspace.cached("gamma", lambda: matching_gamma(network, workspace.reference()[0])))
 
 
-def learning_pace(workspace: Workspace, settings: AdaptingSettings) -> float:
-    """The share of the learning rates to use. Adam's steps are as long where there is nothing to learn, and do harm.
+def pace_of(workspace: Workspace, settings: Settings) -> Pace:
+    """It goes by how much the mask changes with the image's statistics or, where none are used, in the mirror."""
+    if not (isinstance(settings, TeacherStudentSettings) and settings.follow_shift and workspace.layout.batches):
+        return Pace()
+    share = settings.test_statistics
+    return workspace.cached(("pace", share), lambda: Pace(_rate_share(workspace, share)))
 
-    It goes by how much the mask changes with the image's statistics or, where none are used, in the mirror.
-    """
-    if not workspace.layout.batches:
-        return 1.0
-    share, stored = settings.test_statistics, _trial(workspace, 0).masks
+
+def _rate_share(workspace: Workspace, share: float) -> float:
+    stored = _trial(workspace, 0).masks
     if not (share and workspace.network.anatomy.batch_norms):
         agreement = _agreement(*stored)
     elif _statistics_do_harm(workspace, share):

@@ -44,6 +44,8 @@ class Snapshot:
     norms: Norms
     sampled: bool = False
     """Whether the batches were only a sample, so that the last model predicts all of the image."""
+    turns: bool = True
+    """Whether its views may be turned, or only flipped."""
     serial: Hashable = field(default_factory=_serials.__next__)
     """Names its results in a workspace's cache."""
     collapsed: dict[int, bool] = field(default_factory=dict)
@@ -51,7 +53,9 @@ class Snapshot:
 
     def unlearned(self, network: Network) -> "Snapshot":
         """The source weights with the same kind of statistics."""
-        return Snapshot({}, Outcome(network.source_weights), self.norms, serial=self.norms)
+        return Snapshot(
+            {}, Outcome(network.source_weights), self.norms, turns=self.turns, serial=(self.norms, self.turns)
+        )
 
     def batches(self, layout: Layout) -> list[tuple[Window, ...]]:
         """Those in which the image is predicted."""

@@ -214,7 +214,7 @@ class TeacherStudentSettings(LearningSettings):
         True,
         None,
         STREAM,
-        "Lower the learning rates, to as little as a tenth, where the model suits the image.",
+        "Where the model suits the image, lower the learning rates, teach an even label, and turn no view.",
         paper=False,
     )
     retention: float = setting(
@@ -223,11 +223,7 @@ class TeacherStudentSettings(LearningSettings):
     check_statistics: bool = with_default(LearningSettings, "check_statistics", True)
     views: int = with_default(LearningSettings, "views", 4)
     guard: bool = with_default(LearningSettings, "guard", True)
-    hysteresis: float = with_default(LearningSettings, "hysteresis", 0.1)
-    min_size: int = with_default(LearningSettings, "min_size", 30)
-
-    def paced(self, pace: float) -> Self:
-        return self.model_copy(update={name: pace * getattr(self, name) for name in self.rates})
+    min_size: int = with_default(LearningSettings, "min_size", 20)
 
 
 def label_threshold_setting(default: float, group: str) -> Any:

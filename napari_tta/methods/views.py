@@ -47,7 +47,12 @@ class View:
 
 
 def mean_over_symmetries(
-    logits: Callable[[Tensor], Tensor], batch: Batch, count: int, card: ModelCard, plain: Tensor | None = None
+    logits: Callable[[Tensor], Tensor],
+    batch: Batch,
+    count: int,
+    card: ModelCard,
+    plain: Tensor | None = None,
+    turns: bool = True,
 ) -> Tensor:
     """Probabilities, from views that move no pixel off the grid. Those of the `plain` one may be at hand.
 
@@ -55,7 +60,7 @@ def mean_over_symmetries(
     right, or was never trained on flips, gives nonsense on them.
     """
     images, spacing = batch.images, batch.spacing
-    may_turn = not card.patch and max(spacing[-2:]) <= _NEAR_SQUARE * min(spacing[-2:])
+    may_turn = turns and not card.patch and max(spacing[-2:]) <= _NEAR_SQUARE * min(spacing[-2:])
     plain = logits(images).softmax(dim=1) if plain is None else plain
     total, weight = plain, torch.ones_like(plain[(0,) * plain.ndim])
     for bits in (_SYMMETRIES if may_turn else _FLIPS)[1:count]:

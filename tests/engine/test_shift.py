@@ -45,10 +45,24 @@ def test_statistics_that_swell_a_steady_mask_in_a_sparse_image_are_not_used():
 @pytest.mark.parametrize("method", ["topotta", "tegda"])
 def test_learning_is_slow_where_the_model_suits_the_image_and_full_under_a_shift(vessel_net, method):
     once = {"learning_rate": 0.001} | ({"stage2_iterations": 1} if method == "topotta" else {})
-    assert longest_step(adapter(vessel_net, method, **once).adapt(FAMILIAR)) == pytest.approx(1e-4, rel=0.01)
+    assert longest_step(adapter(vessel_net, method, **once).adapt(FAMILIAR)) == pytest.approx(3e-5, rel=0.01)
     assert longest_step(adapter(vessel_net, method, **once).adapt(FAMILIAR // 3)) == pytest.approx(1e-3, rel=0.01)
     unpaced = adapter(vessel_net, method, follow_shift=False, **once)
     assert longest_step(unpaced.adapt(FAMILIAR)) == pytest.approx(1e-3, rel=0.01)
+
+
+def test_a_familiar_image_is_taught_an_even_label_and_is_never_turned(vessel_net):
+    def probability(image, **settings):
+        return adapter(vessel_net, "tegda", guard=False, **settings).adapt(image).probability
+
+    def are_alike(image, **other):
+        return np.array_equal(probability(image, label_threshold=0.05), probability(image, **other))
+
+    assert are_alike(FAMILIAR, label_threshold=0.5)
+    assert not are_alike(FAMILIAR // 3, label_threshold=0.5)
+    # Without turns there are only four symmetries.
+    assert are_alike(FAMILIAR, label_threshold=0.05, views=8)
+    assert not are_alike(FAMILIAR // 3, label_threshold=0.05, views=8)
 
 
 def test_without_batch_norm_the_mirror_sets_the_pace():
