@@ -15,6 +15,7 @@ from napari_tta.gui.regions import Part
 from napari_tta.metrics.distance import hd95
 from napari_tta.metrics.overlap import dice
 from napari_tta.metrics.topology import betti_numbers
+from tests.engine.test_adapter import BREAKS, adapter
 from tests.gui.user import GAPPED, TRUTH
 from tests.samples import organs, vessels
 
@@ -129,6 +130,33 @@ def test_the_close_up_shows_the_chosen_pseudo_break(tiny, inspector):
     tiny.scrub(0)
     assert "no pseudo-breaks" in inspector.breaks.note.text()
     assert inspector.breaks.pictures[0].pixmap().isNull()
+
+
+def test_every_page_on_a_time_series_of_stacks(tiny, inspector):
+    series, truth = np.zeros((2, 3, *GAPPED.shape), np.uint8), np.zeros((2, 3, *GAPPED.shape), np.uint8)
+    series[1, 2], truth[1, 2] = GAPPED, TRUTH
+    tiny.viewer.add_image(series, axis_labels=tuple("TZYX"), scale=(10, 5, 1, 1))
+    inspector.comparisons.reference.value = tiny.viewer.add_labels(truth, scale=(10, 5, 1, 1))
+    tiny.run()
+    assert 0.5 < inspector.curves.scores[-1][Score.DICE] <= 1
+    for page, visit in (
+        (inspector.curves, lambda: tiny.click(inspector.curves.slices.worst)),
+        (inspector.places, lambda: tiny.click(inspector.places.next)),
+        (inspector.breaks, lambda: tiny.press(inspector.breaks.list, Qt.Key.Key_N)),
+    ):
+        tiny.open_page(page)
+        tiny.viewer.dims.current_step = (0, 0, 0, 0)
+        visit()
+        assert tiny.viewer.dims.current_step[:2] == (1, 2)
+
+
+def test_the_close_up_of_a_volume_is_one_plane_of_its_window(vessel_net_3d):
+    volume = vessels((8, 32, 48), lines=1)[0]
+    step = adapter(vessel_net_3d, **BREAKS, match_tone=False).adapt(volume.transpose(2, 0, 1), "XZY").steps[-1]
+    window = tuple(map(slice, *np.ceil(step.pseudo_breaks[0].window).astype(int)))
+    original, _, hard = close_up(step, 0)
+    (plane,) = np.flatnonzero((step.source.hard_image[window] == original.picture).all(axis=(1, 2)))
+    np.testing.assert_array_equal(hard.picture, step.hard_image[window][plane])
 
 
 def test_pin_flip_and_difference(tiny, inspector):
