@@ -1,6 +1,7 @@
 """Which parts of an image go through the network together."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +17,7 @@ from napari_tta.models.padding import pad_far_edges
 
 _LARGE = 8
 _ALIKE = 1.15
+_DIM_SHARE = 0.4
 _TILES_IN_A_BATCH = {2: 2, 3: 1}
 
 
@@ -76,6 +78,11 @@ class Layout:
         batches = [tuple(windows[start::count]) for start in range(count)]
         contrast = [np.mean([self._contrast[window] for window in batch]) for batch in batches]
         return batches if max(contrast) <= _ALIKE * min(contrast) else None
+
+    def dim(self, elsewhere: Iterable[Tensor]) -> set[Window]:
+        """Those with far less contrast than the busiest, here or in other tiles of the image."""
+        least = _DIM_SHARE * max([*self._contrast.values(), *map(_contrast, elsewhere)], default=0)
+        return {window for window, contrast in self._contrast.items() if contrast < least}
 
     def drawn(self, generator: np.random.Generator) -> tuple[Window, ...]:
         """A random batch, in which windows with much contrast, and so with structures, are likelier."""

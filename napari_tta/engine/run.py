@@ -170,7 +170,7 @@ class Run:
         several = len(layout.batches) > 1
         sampled = several and (len(layout.batches) > settings.max_batches or not layout.tiling.is_whole)
         pooled, batches = sampled or self.workspace.sees_parts, layout.batches
-        if settings.pool_statistics and len(self.workspace.samples) > 1 and self.workspace.network.anatomy.sample_norms:
+        if settings.pool_statistics and self.workspace.dim_windows and self.workspace.network.anatomy.sample_norms:
             pooled = True  # Such norms measure each slice alone, whatever the batch.
         if several and settings.pool_statistics and not pooled:
             # Learning goes better with statistics that are each batch's own.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 from threading import RLock
 from typing import TypeVar
@@ -16,7 +16,13 @@ from napari_tta.engine.layout import Layout, Window
 from napari_tta.engine.subject import Subject
 from napari_tta.methods.base import Batch, Extent, Outcome, Rewiring, unchanged
 from napari_tta.models.network import Network, Patch, cropped
-from napari_tta.models.statistics import Moments, fixed_statistics, live_statistics, measure_statistics
+from napari_tta.models.statistics import (
+    Moments,
+    fixed_statistics,
+    live_statistics,
+    measure_statistics,
+    sample_norms_only_on,
+)
 from napari_tta.models.tone import with_gamma
 
 T = TypeVar("T")
@@ -86,6 +92,11 @@ class Workspace:
         """Whether a pass sees less than a whole plane or volume, whose statistics it must then be given."""
         return self.subject.context is not None or not self.layout.tiling.is_whole
 
+    @cached_property
+    def dim_windows(self) -> set[Window]:
+        """Statistics of their own would scale up their noise."""
+        return self.layout.dim(self.subject.context[0] if self.subject.context else ())
+
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         with self._lock:
             if key in self._cache:
@@ -98,7 +109,7 @@ class Workspace:
     def batch(self, windows: tuple[Window, ...], norms: Norms) -> Batch:
         images, extents = self._cut(windows)
         images = with_gamma(images.to(self.network.hardware.device), norms.gamma)
-        return Batch(images, extents, self.grid.working_spacing, partial(self._statistics, norms))
+        return Batch(images, extents, self.grid.working_spacing, partial(self._statistics, norms, windows))
 
     def reference(self) -> tuple[Tensor, tuple[Extent, ...]]:
         """Tiles that stand for the whole image, on the device, and where they lie."""
@@ -117,10 +128,15 @@ class Workspace:
         extents = tuple(window.extent(self.grid.working_shape, self.subject.extent) for window in windows)
         return torch.stack([window.cut(self.samples) for window in windows]), extents
 
-    def _statistics(self, norms: Norms, weights: Tensor, rewiring: Rewiring = unchanged) -> Patch:
-        if norms.pooled:
-            return fixed_statistics(self.pooled_moments(norms, weights, rewiring), norms.test_share)
-        return live_statistics(self.network, norms.test_share)
+    def _statistics(
+        self, norms: Norms, windows: tuple[Window, ...], weights: Tensor, rewiring: Rewiring = unchanged
+    ) -> Patch:
+        if not norms.pooled:
+            return live_statistics(self.network, norms.test_share)
+        pooled = fixed_statistics(self.pooled_moments(norms, weights, rewiring), norms.test_share)
+        if not self.layout.tiling.is_whole or any(part != (0, 1) for part in self.subject.extent or ()):
+            return pooled
+        return sample_norms_only_on([window in self.dim_windows for window in windows], self.network, pooled)
 
     def canvas(self, channels: int) -> Tensor:
         return torch.zeros(len(self.samples), channels, *self.grid.working_shape)

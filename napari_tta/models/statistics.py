@@ -56,6 +56,18 @@ def fixed_statistics(moments: Moments, share: float) -> Patch:
     return {name: partial(_normalize, measured, share) for name, measured in moments.items()}
 
 
+def sample_norms_only_on(chosen: list[bool], network: Network, fixed: Patch) -> Patch:
+    """For the batch's other images, instance and group norms measure each by itself, as they did in training."""
+
+    def normalize(name: str, layer: nn.Module, forward: Forward, features: Tensor) -> Tensor:
+        if not any(chosen):
+            return forward(features)
+        rows = torch.tensor(chosen, device=features.device).view(-1, *[1] * (features.ndim - 1))
+        return torch.where(rows, fixed[name](layer, forward, features), forward(features))
+
+    return {**fixed, **{name: partial(normalize, name) for name in network.anatomy.sample_norms if name in fixed}}
+
+
 def blend(layer: Any, measured: MeanAndVariance, share: float) -> MeanAndVariance:
     return layer.running_mean.lerp(measured[0], share), layer.running_var.lerp(measured[1], share)
 

@@ -14,7 +14,7 @@ from napari_tta.engine.tiles import Tiling
 from napari_tta.methods.topotta.method import TopoTTA
 from napari_tta.metrics.overlap import dice
 from napari_tta.metrics.topology import count_components
-from tests.engine.test_adapter import adapter
+from tests.engine.test_adapter import adapter, as_batch
 from tests.io.test_files import OBLIQUE
 from tests.samples import tiny_unet, trained, vessels
 
@@ -68,6 +68,21 @@ def test_dim_slices_empty_tiles_and_small_previews_stay_empty(norm, method):
         assert empty.mean() < 0.002
     assert min(slices.mask[:12].mean(), tiles.mask[:, :192].mean()) > 0.05
     assert np.isfinite(tiles.probability).all()
+
+
+@pytest.mark.parametrize("dim_slices", [0, 2])
+@pytest.mark.parametrize("max_batches", [1, 4], ids=["sampled", "whole"])
+def test_instance_norms_keep_the_statistics_of_each_slice_that_is_not_dim(dim_slices, max_batches):
+    net = trained(tiny_unet(norm="InstanceNorm"), lambda seed: vessels((48, 48), seed, lines=1))
+    bright = [vessels((48, 48), lines, lines)[0] + np.uint8(5 * lines) for lines in (1, 2, 3, 4)]
+    stack = np.concatenate([bright, noise((dim_slices, 48, 48))])
+    still = {"learning_rate": 1e-6, "views": 1, "guard": False}
+    one = adapter(net, "tegda", batch_size=3, max_batches=max_batches, **still)
+    result, expected = one.adapt(stack, "ZYX"), net(as_batch(stack[:4])).sigmoid()[:, 0].detach()
+    np.testing.assert_allclose(result.probability[:4], expected, atol=2e-3)
+    np.testing.assert_allclose(one.adapt(stack, "ZYX", region=np.s_[:1]).probability, expected[:1], atol=2e-3)
+    assert not result.mask[4:].any()
+    assert one.adapt(stack, "ZYX", region=np.s_[-1:]).mask.any() == (not dim_slices)
 
 
 def test_a_region_of_lazy_data_reads_few_chunks_and_equals_that_of_an_array(vessel_net):
