@@ -19,6 +19,8 @@ _FLIPS = (0, 3, 1, 2)
 _NEAR_SQUARE = 1.5
 _LEAST_OVERLAP = 0.2
 _NOTABLE_SHARE = 0.02
+# Views that a network was trained on stay within 1.15 times the plain one's doubt, even under a strong shift.
+_MOST_DOUBT, _SLIGHT_DOUBT = 1.2, 0.002
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,8 @@ def mean_over_symmetries(
 ) -> Tensor:
     """Probabilities, from views that move no pixel off the grid. Those of the `plain` one may be at hand.
 
-    A view counts only if it finds each class about where the plain one does: a network that tells left from
-    right, or was never trained on flips, gives nonsense on them.
+    A view counts only if it finds each class about where the plain one does, and about as surely: a network that
+    tells left from right, or was never trained on flips, gives nonsense on them.
     """
     images, spacing = batch.images, batch.spacing
     may_turn = turns and not card.patch and max(spacing[-2:]) <= _NEAR_SQUARE * min(spacing[-2:])
@@ -68,14 +70,25 @@ def mean_over_symmetries(
         view = images.flip(flips)
         seen = logits(view.mT if bits & 4 else view).softmax(dim=1)
         seen = (seen.mT if bits & 4 else seen).flip(flips)
-        counts = _finds_the_same(plain, seen)
+        counts = (_finds_the_same(plain, seen) & _is_as_sure(plain, seen)).to(plain.dtype)
         total, weight = total.addcmul(seen, counts), weight + counts
     return total / weight if count > 1 else plain
 
 
 def _finds_the_same(plain: Tensor, seen: Tensor) -> Tensor:
-    """1 unless the view puts a class of the plain prediction somewhere else."""
+    """Unless the view puts a class of the plain prediction somewhere else."""
     first, second = ((maps[:, 1:] > 0.5).to(maps.dtype) for maps in (plain, seen))
     volume, shared = pixel_sum(first).sum(dim=0), pixel_sum(first * second).sum(dim=0)
     is_lost = (shared < _LEAST_OVERLAP * volume) & (volume > _NOTABLE_SHARE * volume.sum())
-    return (~is_lost.any()).to(plain.dtype)
+    return ~is_lost.any()
+
+
+def _is_as_sure(plain: Tensor, seen: Tensor) -> Tensor:
+    """Of its own foreground. Where the plain view has none, it has no say."""
+
+    def doubt(maps: Tensor) -> Tensor:
+        top = maps.amax(dim=1)
+        foreground = top > maps[:, 0]
+        return ((1 - top) * foreground).sum() / foreground.sum()
+
+    return ~(doubt(seen) > _MOST_DOUBT * doubt(plain) + _SLIGHT_DOUBT)

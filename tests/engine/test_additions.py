@@ -12,10 +12,12 @@ from napari_tta.engine.heat import heat_map
 from napari_tta.engine.maps import Decoding, decode
 from napari_tta.io.scan import Scan
 from napari_tta.methods.adic import Votes
+from napari_tta.methods.base import Batch
 from napari_tta.methods.catalogue import METHODS
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.estimators import Estimators
 from napari_tta.methods.topotta.fading import faded
+from napari_tta.methods.views import mean_over_symmetries
 from napari_tta.metrics.overlap import dice
 from napari_tta.models.card import ModelCard
 from napari_tta.models.grid import Grid
@@ -26,9 +28,10 @@ IMAGE, TRUTH = vessels()
 
 
 def test_views_are_the_mean_over_the_symmetries_of_the_square(vessel_net):
-    turned = [(torch.rot90(as_batch(IMAGE).flip(flips), k, (2, 3)), k, flips) for k in range(4) for flips in ([], [3])]
+    image = np.maximum(IMAGE, IMAGE.T[::-1])  # The network knows only level lines, of which each view then has some.
+    turned = [(torch.rot90(as_batch(image).flip(flips), k, (2, 3)), k, flips) for k in range(4) for flips in ([], [3])]
     expected = sum(torch.rot90(vessel_net(x).sigmoid(), -k, (2, 3)).flip(flips) for x, k, flips in turned) / 8
-    result = adapter(vessel_net, "ptbn", views=8, test_statistics=0).adapt(IMAGE)
+    result = adapter(vessel_net, "ptbn", views=8, test_statistics=0).adapt(image)
     np.testing.assert_allclose(result.probability, expected[0, 0].detach(), atol=1e-5)
 
 
@@ -51,6 +54,16 @@ def decoded(probability, **decoding):
     card = ModelCard(dimensions=2, channels=1, outputs=1)
     grid = Grid.of(Scan(probability, "YX"), card)
     return decode(grid, torch.from_numpy(probability)[None, None], Decoding(0.5, **decoding), card)
+
+
+@pytest.mark.parametrize(("turned", "expected"), [(0.92, 0.91), (0.6, 0.9)])
+def test_a_view_of_which_the_network_is_much_less_sure_is_left_out(turned, expected):
+    def logits(images):
+        foreground = torch.full_like(images, 0.9 if images.shape[-1] == 6 else turned)
+        return torch.cat([1 - foreground, foreground], dim=1).log()
+
+    batch, card = Batch(torch.zeros(1, 1, 4, 6), (), (1, 1), None), ModelCard(dimensions=2, channels=1, outputs=1)
+    np.testing.assert_allclose(mean_over_symmetries(logits, batch, 4, card)[:, 1], expected, rtol=1e-5)
 
 
 def test_hysteresis_bridges_a_faint_gap_and_specks_go_but_a_lone_small_object_stays():
@@ -114,6 +127,7 @@ def test_a_collapse_in_a_long_stream_is_caught_and_step_0_is_kept(vessel_net):
         one = adapter(
             vessel_net,
             continual=True,
+            follow_shift=False,
             retention=1,
             learning_rate=0.01,
             label_threshold=0.9,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from torch import nn
 
 import napari_tta as tta
@@ -70,6 +71,18 @@ def test_without_batch_norm_the_mirror_sets_the_pace():
     noisy = (FAMILIAR + np.random.default_rng(0).normal(0, 90, FAMILIAR.shape)).clip(0, 255).astype(np.uint8)
     familiar, strange = (longest_step(adapter(net, "tegda").adapt(image)) for image in (FAMILIAR, noisy))
     assert strange > 2 * familiar
+
+
+def test_a_network_that_is_lost_in_the_mirror_is_judged_on_a_nudged_image():
+    """It marks the upper edge of a line, and so the lower one in the mirror."""
+    net = nn.Sequential(nn.Conv2d(1, 1, 3, padding=1), nn.Conv2d(1, 1, 1)).eval()
+    net[0].weight.data[0, 0] = torch.tensor([[-10.0], [0], [10]])
+    net[0].bias.data.fill_(-10), net[1].weight.data.fill_(1), net[1].bias.data.zero_()
+    image = np.pad(np.ones((6, 16), np.float32), 12)
+    result = adapter(net, "tegda", learning_rate=0.001, min_size=0).adapt(image)
+    assert longest_step(result) == pytest.approx(3e-5, rel=0.05)
+    assert result.mask.any()
+    np.testing.assert_array_equal(result.mask, result.steps[0].mask)
 
 
 @pytest.mark.parametrize("gamma", [0.7, 1, 1.43])
