@@ -1,21 +1,13 @@
-"""Judge, without a label, how much adapting an image needs: by the source model's masks of it and of its mirror."""
+"""Judge, without a label, how much adapting an image needs, and which statistics suit it."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from napari_tta.engine.trials import LOST_DICE, agreement, trials
 from napari_tta.engine.workspace import Norms, Workspace
 from napari_tta.methods.base import Method
-from napari_tta.methods.learning import hard_classes
 from napari_tta.methods.settings import AdaptingSettings, Settings, TeacherStudentSettings
-from napari_tta.metrics.overlap import dice
-from napari_tta.metrics.topology import count_components
-from napari_tta.models.statistics import live_statistics
 from napari_tta.models.tone import matching_gamma
 
 _CLEARLY_LESS = 0.85
@@ -24,38 +16,6 @@ _STORED_FLOOD, _MEASURED_FLOOD = 1.5, 2.25
 _STEADY_DICE, _STEADY_DICE_OF_SEVERAL = 0.8, 0.7  # Borders between classes lower their mean.
 _DICE_UNDER_SHIFT, _DICE_WITHOUT_SHIFT = 0.82, 0.97
 _SLOWEST_PACE, _FAMILIAR_PACE = 0.03, 0.25
-_LOST_DICE = 0.5
-_NUDGE = 7  # Pixels, which no stride divides.
-
-Change = Callable[[Tensor, int], Tensor]
-"""Makes a view of maps with the sign 1, and undoes it with −1."""
-
-
-@dataclass(frozen=True, eq=False)
-class _Trial:
-    masks: np.ndarray
-    """Classes, as (plain and changed, windows, *shape)."""
-
-    @property
-    def nbytes(self) -> int:
-        return self.masks.nbytes
-
-    @property
-    def volume(self) -> int:
-        return int(np.count_nonzero(self.masks))
-
-    @cached_property
-    def steadiness(self) -> float:
-        return _agreement(*self.masks)
-
-    @cached_property
-    def unsteadiness(self) -> float:
-        """Noise that has been scaled up into structures lies in many pieces, and is not found again in the mirror."""
-        if not self.volume:
-            return math.inf
-        windows = self.masks.reshape(-1, *self.masks.shape[2:])
-        pieces = sum(count_components(window == index) for window in windows for index in _classes_in(window))
-        return (1 - self.steadiness) * pieces / math.sqrt(self.volume)
 
 
 @dataclass(frozen=True)
@@ -99,59 +59,21 @@ def pace_of(workspace: Workspace, settings: Settings) -> Pace:
 
 def _rate_share(workspace: Workspace, share: float) -> float:
     if not (share and workspace.network.anatomy.batch_norms):
-        agreement = _trials(workspace, 0)[0].steadiness
+        overlap = trials(workspace, 0)[0].steadiness
     elif _statistics_do_harm(workspace, share):
         return _SLOWEST_PACE
     else:
-        agreement = _agreement(*(trial.masks for trial in _trials(workspace, 0, share)))
-    return float(np.interp(agreement, (_DICE_UNDER_SHIFT, _DICE_WITHOUT_SHIFT), (1, _SLOWEST_PACE)))
+        overlap = agreement(*(trial.masks for trial in trials(workspace, 0, share)))
+    return float(np.interp(overlap, (_DICE_UNDER_SHIFT, _DICE_WITHOUT_SHIFT), (1, _SLOWEST_PACE)))
 
 
 def _statistics_do_harm(workspace: Workspace, share: float) -> bool:
     """They do where the model suits the image, and where that has more background than the training patches had."""
     if not share:
         return False
-    stored, measured = _trials(workspace, 0, share)
+    stored, measured = trials(workspace, 0, share)
     steady = _STEADY_DICE if workspace.network.card.classes == 2 else _STEADY_DICE_OF_SEVERAL
     if measured.volume > _MEASURED_FLOOD * stored.volume and stored.steadiness > steady:
         return True
     is_steadier = stored.unsteadiness < _CLEARLY_LESS * measured.unsteadiness
-    return is_steadier and stored.steadiness > _LOST_DICE and stored.volume < _STORED_FLOOD * measured.volume
-
-
-def _trials(workspace: Workspace, *shares: float) -> list[_Trial]:
-    """A network that was never trained on flips is lost in the mirror, and is tried on a nudged image instead."""
-
-    def tried(change: Change) -> list[_Trial]:
-        return [workspace.cached((change, share), partial(_try, workspace, share, change)) for share in shares]
-
-    mirrored = tried(_mirrored)
-    return mirrored if max(trial.steadiness for trial in mirrored) > _LOST_DICE else tried(_nudged)
-
-
-def _mirrored(maps: Tensor, sign: int) -> Tensor:
-    return maps.flip(-2, -1)
-
-
-def _nudged(maps: Tensor, sign: int) -> Tensor:
-    return maps.roll((sign * _NUDGE, sign * _NUDGE), (-2, -1))
-
-
-@torch.no_grad()
-def _try(workspace: Workspace, share: float, change: Change) -> _Trial:
-    network, (images, _) = workspace.network, workspace.reference()
-
-    def classes(seen: Tensor) -> Tensor:
-        return hard_classes(network.logits(seen, network.source_weights, live_statistics(network, share))).cpu()
-
-    return _Trial(np.stack([classes(images), change(classes(change(images, 1)), -1)]))
-
-
-def _agreement(first: np.ndarray, second: np.ndarray) -> float:
-    """The mean Dice of the classes that either mask has. Two empty masks prove nothing."""
-    present = _classes_in(first) | _classes_in(second)
-    return float(np.mean([dice(first == index, second == index) for index in present])) if present else 0.0
-
-
-def _classes_in(mask: np.ndarray) -> set[int]:
-    return set(np.flatnonzero(np.bincount(mask[mask > 0])).tolist())
+    return is_steadier and stored.steadiness > LOST_DICE and stored.volume < _STORED_FLOOD * measured.volume
