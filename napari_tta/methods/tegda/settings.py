@@ -18,7 +18,7 @@ UPDATES = "Guided updates"
 class TEGDASettings(TeacherStudentSettings):
     iterations: int = setting(1, (0, 20), UPDATES, "Updates on each batch.", published=True)
     learning_rate: float = setting(
-        8e-4,
+        5e-4,
         (1e-6, 1e-2),
         UPDATES,
         "Adam's learning rate for the weights.",
@@ -39,7 +39,7 @@ class TEGDASettings(TeacherStudentSettings):
         published=True,
     )
     teacher_views: int = setting(2, (1, 8), UPDATES, "The teacher's label is the mean over so many views.", paper=1)
-    label_threshold: float = label_threshold_setting(0.25, UPDATES)
+    label_threshold: float = label_threshold_setting(0.35, UPDATES)
     refined_loss: bool = setting(True, None, UPDATES, "Learn from the refined label too (L_re).", published=True)
     selection: Literal["adic", "entropy"] = setting(
         "adic", None, UPDATES, "The score that admits features to the bank and weighs their fusion.", published=True
