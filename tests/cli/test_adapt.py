@@ -34,11 +34,11 @@ def summary(folder):
 
 
 def test_the_command_the_api_and_saved_settings_give_the_same_masks(adapt, photos, vessel_checkpoint, tmp_path):
-    options = "--preset", "paper", "--seed", 3, "--size", 80, "--set", "learning_rate=0.003", "--set", "window=9"
+    options = "--preset", "paper", "--seed", 3, "--size", 80, "--set", "learning_rate=0.0003", "--set", "window=9"
     assert adapt(photos, *options).code == 0
     assert adapt(photos, "--settings", tmp_path / "out/settings.json", out="again").code == 0
     stream = tta.Adapter(
-        tta.load_model(vessel_checkpoint, size=80), preset="paper", seed=3, learning_rate=3e-3, window=9
+        tta.load_model(vessel_checkpoint, size=80), preset="paper", seed=3, learning_rate=3e-4, window=9
     )
     for seed, row in enumerate(summary(tmp_path / "out")):
         image, truth = vessels(seed=seed)
