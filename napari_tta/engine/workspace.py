@@ -89,7 +89,7 @@ class Workspace:
 
     @property
     def sees_parts(self) -> bool:
-        """Whether a pass sees less than a whole plane or volume, whose statistics it must then be given."""
+        """Whether passes see tiles or a region, and must then be given the statistics of the whole image."""
         return self.subject.context is not None or not self.layout.tiling.is_whole
 
     @cached_property

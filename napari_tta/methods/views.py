@@ -64,15 +64,18 @@ def mean_over_symmetries(
     images, spacing = batch.images, batch.spacing
     may_turn = turns and not card.patch and max(spacing[-2:]) <= _NEAR_SQUARE * min(spacing[-2:])
     plain = logits(images).softmax(dim=1) if plain is None else plain
+    if count == 1:
+        return plain
+    most_doubt = _MOST_DOUBT * _doubt(plain) + _SLIGHT_DOUBT
     total, weight = plain, torch.ones_like(plain[(0,) * plain.ndim])
     for bits in (_SYMMETRIES if may_turn else _FLIPS)[1:count]:
         flips = [axis for axis, bit in ((-2, 1), (-1, 2)) if bits & bit]
         view = images.flip(flips)
         seen = logits(view.mT if bits & 4 else view).softmax(dim=1)
         seen = (seen.mT if bits & 4 else seen).flip(flips)
-        counts = (_finds_the_same(plain, seen) & _is_as_sure(plain, seen)).to(plain.dtype)
+        counts = (_finds_the_same(plain, seen) & ~(_doubt(seen) > most_doubt)).to(plain.dtype)
         total, weight = total.addcmul(seen, counts), weight + counts
-    return total / weight if count > 1 else plain
+    return total / weight
 
 
 def _finds_the_same(plain: Tensor, seen: Tensor) -> Tensor:
@@ -83,12 +86,8 @@ def _finds_the_same(plain: Tensor, seen: Tensor) -> Tensor:
     return ~is_lost.any()
 
 
-def _is_as_sure(plain: Tensor, seen: Tensor) -> Tensor:
-    """Of its own foreground. Where the plain view has none, it has no say."""
-
-    def doubt(maps: Tensor) -> Tensor:
-        top = maps.amax(dim=1)
-        foreground = top > maps[:, 0]
-        return ((1 - top) * foreground).sum() / foreground.sum()
-
-    return ~(doubt(seen) > _MOST_DOUBT * doubt(plain) + _SLIGHT_DOUBT)
+def _doubt(maps: Tensor) -> Tensor:
+    """On their own foreground. Without any it is NaN, and so rules no view out."""
+    top = maps.amax(dim=1)
+    foreground = top > maps[:, 0]
+    return ((1 - top) * foreground).sum() / foreground.sum()

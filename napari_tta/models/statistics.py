@@ -58,14 +58,15 @@ def fixed_statistics(moments: Moments, share: float) -> Patch:
 
 def sample_norms_only_on(chosen: list[bool], network: Network, fixed: Patch) -> Patch:
     """For the batch's other images, instance and group norms measure each by itself, as they did in training."""
+    others = {name: norm for name, norm in fixed.items() if name not in network.anatomy.sample_norms}
+    if not any(chosen) or len(others) == len(fixed):
+        return others
+    rows = torch.tensor(chosen, device=network.hardware.device).view(-1, *[1] * (network.card.dimensions + 1))
 
     def normalize(name: str, layer: nn.Module, forward: Forward, features: Tensor) -> Tensor:
-        if not any(chosen):
-            return forward(features)
-        rows = torch.tensor(chosen, device=features.device).view(-1, *[1] * (features.ndim - 1))
         return torch.where(rows, fixed[name](layer, forward, features), forward(features))
 
-    return {**fixed, **{name: partial(normalize, name) for name in network.anatomy.sample_norms if name in fixed}}
+    return others | {name: partial(normalize, name) for name in fixed if name not in others}
 
 
 def blend(layer: Any, measured: MeanAndVariance, share: float) -> MeanAndVariance:
