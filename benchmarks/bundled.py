@@ -6,10 +6,10 @@ import numpy as np
 
 import napari_tta as tta
 from benchmarks.common import DATA, row
+from napari_tta.analysis.overlap import cl_dice, dice
+from napari_tta.analysis.topology import count_components
 from napari_tta.io.pairing import pair_files
-from napari_tta.metrics.overlap import cl_dice, dice
-from napari_tta.metrics.topology import count_components
-from napari_tta.models.checkpoint import write_checkpoint
+from napari_tta.models.sources.checkpoint import write_checkpoint
 from napari_tta.training.examples import read_case
 
 FIRST = 8

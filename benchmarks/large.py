@@ -10,8 +10,8 @@ import psutil
 
 import napari_tta as tta
 from benchmarks.common import DATA, model, row, timed
+from napari_tta.analysis.overlap import dice
 from napari_tta.io.files import read_image
-from napari_tta.metrics.overlap import dice
 
 CASES = {
     "image": ("larva", "topotta", "dendrite_adult/train/images/Adults_10_m.png", [(2592, 2592), (8192, 8192)]),

@@ -9,12 +9,12 @@ import torch
 
 import napari_tta as tta
 from benchmarks.common import DATA, model, row, timed
+from napari_tta.analysis.overlap import cl_dice, mean_dice
 from napari_tta.io.pairing import pair_files
 from napari_tta.methods.draws import Draws
-from napari_tta.metrics.overlap import cl_dice, mean_dice
 from napari_tta.models.architectures import tegda_unet3d
 from napari_tta.models.card import ModelCard
-from napari_tta.models.grid import Grid
+from napari_tta.preprocessing.grid import Grid
 from napari_tta.training.examples import read_case, working_labels
 from tests.oracle.tegda import PlainTEGDA
 from tests.oracle.topotta import PlainTopoTTA
@@ -86,7 +86,7 @@ def measure(case, device, rounds, precisions, quick):
     settings, anatomy = adapters[precisions[0]].settings, loaded.anatomy
     parts = anatomy.encoder_convolutions if method == "topotta" else anatomy.bottleneck
     oracle, positions = oracle_type(plain.module.to(device), parts, settings), itertools.count()
-    stages, axes = [stage.name for stage in settings.stages()], "TCZYX" if loaded.card.dimensions == 3 else "ZCYX"
+    stages, axes = [stage.draw_key for stage in settings.stages], "TCZYX" if loaded.card.dimensions == 3 else "ZCYX"
 
     def by_oracle(x):
         draws = Draws((0, next(positions))).at

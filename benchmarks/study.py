@@ -12,8 +12,8 @@ import psutil
 from PIL import Image
 from skimage.data import retina
 
-from napari_tta.batch.job import ThisProcess
-from napari_tta.batch.recipe import Recipe
+from napari_tta.batch.plan import LocalExecutor
+from napari_tta.batch.spec import AdapterSpec
 from napari_tta.batch.study import Study
 from napari_tta.engine.settings_file import SettingsFile
 from napari_tta.io.files import read_image
@@ -31,9 +31,9 @@ def save_photos(folder: Path, count: int) -> list[Path]:
     return paths
 
 
-def engine_seconds(recipe: Recipe, photos: list[Path]) -> float:
+def engine_seconds(spec: AdapterSpec, photos: list[Path]) -> float:
     """Adapting, the mask and ADIC, of photos that are in memory."""
-    adapter, seconds = recipe.load(), 0.0
+    adapter, seconds = spec.load(), 0.0
     for scan in map(read_image, photos):
         start = time.perf_counter()
         run = adapter.adapt(scan)
@@ -42,11 +42,11 @@ def engine_seconds(recipe: Recipe, photos: list[Path]) -> float:
     return seconds
 
 
-def study_seconds_and_memory(recipe: Recipe, photos: Path, out: Path) -> tuple[float, list[int]]:
+def study_seconds_and_memory(spec: AdapterSpec, photos: Path, out: Path) -> tuple[float, list[int]]:
     """All of it, from listing the folder and loading the model to the last row; resident bytes after each file."""
     memory, process, start = [], psutil.Process(), time.perf_counter()
-    progress = Study(recipe, [photos], out).run(
-        ThisProcess(), report=lambda *_: memory.append(process.memory_info().rss)
+    progress = Study(spec, [photos], out).run(
+        LocalExecutor(), report=lambda *_: memory.append(process.memory_info().rss)
     )
     if progress.failed:
         raise SystemExit(f"The study did not finish: {progress.outcome}.")
@@ -63,17 +63,17 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     settings = SettingsFile(method=options.method, preset=options.preset, card={"size": options.size})
-    recipe = Recipe(options.model, settings, device=options.device)
+    spec = AdapterSpec(options.model, settings, device=options.device)
 
     with TemporaryDirectory() as folder:
         photos = save_photos(Path(folder, "photos"), options.photos)
-        engine_seconds(recipe, photos[:2])  # Warms up.
+        engine_seconds(spec, photos[:2])  # Warms up.
         # Half before and half after, so that a drift in the machine's speed cancels out.
-        engine = engine_seconds(recipe, photos[::2])
-        study, memory = study_seconds_and_memory(recipe, photos[0].parent, Path(folder, "masks"))
-        engine += engine_seconds(recipe, photos[1::2])
+        engine = engine_seconds(spec, photos[::2])
+        study, memory = study_seconds_and_memory(spec, photos[0].parent, Path(folder, "masks"))
+        engine += engine_seconds(spec, photos[1::2])
 
-    print(f"{len(photos)} photos, {options.method} at size {options.size}. {recipe.load().hardware.describe()}")
+    print(f"{len(photos)} photos, {options.method} at size {options.size}. {spec.load().hardware.describe()}")
     print(f"Engine {engine:.1f} s, study {study:.1f} s, ratio {study / engine:.3f}")
     stride = max(1, len(memory) // MEMORY_MARKS)
     for start in range(0, len(memory), stride):

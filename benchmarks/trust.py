@@ -12,8 +12,8 @@ from scipy import ndimage, stats
 
 import napari_tta as tta
 from benchmarks.common import DATA, model, row
+from napari_tta.analysis.overlap import mean_dice
 from napari_tta.io.pairing import pair_files
-from napari_tta.metrics.overlap import mean_dice
 from napari_tta.training.examples import read_case, working_labels
 
 TARGETS = {

@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 
 import napari_tta as tta
 from benchmarks.common import DATA, checkpoint, row, timed
+from napari_tta.analysis.distance import hd95
+from napari_tta.analysis.overlap import cl_dice
+from napari_tta.analysis.topology import betti_error
 from napari_tta.engine import export
 from napari_tta.io.files import read_image, read_labels
-from napari_tta.metrics.distance import hd95
-from napari_tta.metrics.overlap import cl_dice
-from napari_tta.metrics.topology import betti_error
 
 INPUTS = {
     "320² OCTA": ("neurites", "native", "topotta", "octa_rossa/test/{}/201.png", "201.png"),

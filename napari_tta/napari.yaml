@@ -5,13 +5,13 @@ contributions:
   commands:
     - id: napari-tta.adapt
       title: Adapt a segmentation model to an image
-      python_name: napari_tta.gui.dock:AdaptDock
+      python_name: napari_tta.gui.adapt.dock:AdaptDock
     - id: napari-tta.inspect
       title: Inspect an adapted result
       python_name: napari_tta.gui.inspect.dock:InspectDock
     - id: napari-tta.batch
       title: Adapt a segmentation model to a folder of images
-      python_name: napari_tta.gui.batch_dock:BatchDock
+      python_name: napari_tta.gui.batch.dock:BatchDock
     - id: napari-tta.read
       title: Read NIfTI, calibrated TIFF or a folder of slices
       python_name: napari_tta.gui.reader:get_reader

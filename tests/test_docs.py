@@ -76,7 +76,7 @@ def test_python_code_runs(desk, code):
 
 @pytest.mark.parametrize("text", blocks("json"))
 def test_a_settings_file_is_valid(text):
-    assert SettingsFile.model_validate_json(text).resolved().stages()
+    assert SettingsFile.model_validate_json(text).resolved().stages
 
 
 def test_the_settings_page_is_current():

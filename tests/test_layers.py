@@ -1,4 +1,4 @@
-"""Imports point one way, and heavy libraries stay out of the rooms that must not know them."""
+"""Imports point one way, and heavy libraries stay out of the packages that must not know them."""
 
 import ast
 import subprocess
@@ -9,50 +9,63 @@ import pytest
 
 import napari_tta
 
+ROOT = Path(napari_tta.__file__).parent
 QT = {"napari", "qtpy", "magicgui", "superqt", "pyqtgraph"}
-ROOMS = {
-    "metrics": set(),
+PIPELINE = ["io", "analysis", "models", "preprocessing", "calibration", "methods", "postprocessing", "engine"]
+MAY_IMPORT = {
     "io": set(),
+    "analysis": set(),
     "models": {"io"},
-    "methods": {"models"},
-    "training": {"io", "models", "metrics"},
-    "engine": {"io", "models", "methods", "metrics"},
-    "batch": {"io", "models", "methods", "metrics", "engine"},
-    "evaluation": {"io", "models", "methods", "metrics", "engine", "training"},
-    "gui": {"io", "models", "methods", "metrics", "engine", "batch"},
+    "preprocessing": {"io", "models"},
+    "calibration": {"io", "analysis", "models", "preprocessing"},
+    "methods": {"models", "preprocessing"},
+    "postprocessing": {"models", "preprocessing"},
+    "engine": {*PIPELINE},
+    "training": {"io", "analysis", "models", "preprocessing"},
+    "batch": {*PIPELINE},
+    "evaluation": {*PIPELINE, "training"},
+    "gui": {*PIPELINE, "batch"},
+    "cli": {*PIPELINE, "training", "batch", "evaluation", "gui"},
+}
+TREES = {
+    ".".join(file.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        file.read_bytes()
+    )
+    for file in ROOT.rglob("*.py")
 }
 
 
-def imports_of(room):
-    for file in (Path(napari_tta.__file__).parent / room).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                for name in [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]:
-                    yield name.split(".")
+def imports_of(module):
+    """Also those inside functions, and those for type checking."""
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            for name in (f"{node.module}.{alias.name}" for alias in node.names):
+                yield name if name in TREES else node.module
 
 
-@pytest.mark.parametrize("room", ROOMS)
-def test_a_room_imports_only_from_those_before_it(room):
-    ours = {parts[1] for parts in imports_of(room) if parts[0] == "napari_tta" and len(parts) > 1}
-    others = {parts[0] for parts in imports_of(room)}
-    assert ours - {room} <= ROOMS[room] | (set() if room == "metrics" else {"errors", "stored"})
-    assert room == "gui" or not others & QT
-    assert room not in ("io", "metrics", "gui") or "torch" not in others
+def modules_in(package):
+    return [module for module in TREES if module.startswith(f"napari_tta.{package}.")]
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_a_package_imports_only_from_those_before_it(package):
+    imported = [name.split(".") for module in modules_in(package) for name in imports_of(module)]
+    ours = {parts[1] for parts in imported if parts[0] == "napari_tta" and len(parts) > 1}
+    others = {parts[0] for parts in imported}
+    assert ours <= MAY_IMPORT[package] | {package, "errors", "stored", "tuning"}
+    assert package in ("gui", "cli") or not others & QT
+    assert package not in ("io", "analysis", "gui") or "torch" not in others
 
 
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [
-        (
-            "napari_tta.cli.main, napari_tta.gui.inspect.dock, napari_tta.gui.dock, napari_tta.gui.batch_dock",
-            "torch",
-        ),
-        (
-            "napari_tta.cli.main, napari_tta.batch.study, napari_tta.training.train, napari_tta.evaluation.report",
-            "qtpy",
-        ),
+        (["cli.main", "gui.inspect.dock", "gui.adapt.dock", "gui.batch.dock"], "torch"),
+        (["cli.main", "batch.study", "training.train", "evaluation.report.files"], "qtpy"),
     ],
 )
 def test_importing_does_not_load(modules, absent):
-    code = f"import sys, {modules}; print({absent!r} in sys.modules)"
+    code = f"import sys, {', '.join(f'napari_tta.{name}' for name in modules)}; print({absent!r} in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

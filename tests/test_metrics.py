@@ -5,10 +5,10 @@ import torch
 from monai.metrics import compute_dice, compute_hausdorff_distance
 from scipy import ndimage
 
-from napari_tta.metrics.distance import hd95
-from napari_tta.metrics.overlap import cl_dice, dice
-from napari_tta.metrics.topology import betti_error, betti_numbers, count_components, is_bridged, keep_thin_structures
-from napari_tta.models.resampling import area_resize
+from napari_tta.analysis.distance import hd95
+from napari_tta.analysis.overlap import cl_dice, dice
+from napari_tta.analysis.topology import betti_error, betti_numbers, count_components, is_bridged, keep_thin_structures
+from napari_tta.preprocessing.resampling import area_resize
 
 
 def line(start=0, stop=40, rows=slice(10, 11)):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from napari_tta.metrics.places import closed_gaps, doubtful_spots, open_gaps
+from napari_tta.analysis.places import closed_gaps, doubtful_spots, open_gaps
 
 PLANE = np.ones(2), 16
 

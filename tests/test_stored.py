@@ -8,8 +8,8 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 import napari_tta as tta
+from napari_tta.analysis.overlap import dice
 from napari_tta.engine.settings_file import SettingsFile
-from napari_tta.metrics.overlap import dice
 from tests.samples import TinyUNet, vessels
 
 V1 = Path(__file__).parent / "fixtures/v1"

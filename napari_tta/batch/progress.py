@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from napari_tta.batch.summary import Row
+from napari_tta.batch.results.summary import SummaryRow
 
 
 class Progress:
@@ -12,7 +12,7 @@ class Progress:
         self._clock = clock
         self._start = self._latest = clock()
 
-    def note(self, row: Row) -> None:
+    def note(self, row: SummaryRow) -> None:
         self.done += 1
         self.failed += not row.mask
         self.reused += row.reused

@@ -6,19 +6,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from napari_tta.batch.cases import Case
+from napari_tta.analysis.topology import count_components
 from napari_tta.batch.digests import digest_of
-from napari_tta.batch.job import Job, Report
-from napari_tta.batch.ledger import NeedsOverwrite, Record
-from napari_tta.batch.outputs import Task
-from napari_tta.batch.saving import DiskFailure, Saver, ending_on_disk_failure
-from napari_tta.batch.snapshots import load_snapshot, save_snapshot
-from napari_tta.batch.summary import EDITED, OK, Row
+from napari_tta.batch.inputs.study_input import StudyInput
+from napari_tta.batch.plan import Report, StudyPlan
+from napari_tta.batch.results.folder import MaskRecord, NeedsOverwrite
+from napari_tta.batch.results.naming import PlannedMask
+from napari_tta.batch.results.saving import DiskFailure, Saver, ending_on_disk_failure
+from napari_tta.batch.results.snapshots import load_snapshot, save_snapshot
+from napari_tta.batch.results.summary import EDITED, OK, SummaryRow
 from napari_tta.engine.adapter import Adapter
-from napari_tta.engine.run import Carried
+from napari_tta.engine.run import StreamState
 from napari_tta.errors import OutOfMemory, TTAError
 from napari_tta.io.scan import Scan
-from napari_tta.metrics.topology import count_components
 
 SNAPSHOT_SECONDS = 60.0
 
@@ -28,8 +28,8 @@ class _Place:
     """A point in a stream: with its state or, after a mask was reused, with the way to get there."""
 
     lineage: str
-    carried: Carried | None
-    reached_from: "tuple[_Place, Case] | None" = None
+    carried: StreamState | None
+    reached_from: "tuple[_Place, StudyInput] | None" = None
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class _Result:
     mask: Scan
     quality: float
     seconds: float
-    carried: Carried
+    carried: StreamState
 
 
-def run_stream(adapter: Adapter, job: Job, tasks: list[Task], report: Report) -> None:
+def run_stream(adapter: Adapter, plan: StudyPlan, tasks: list[PlannedMask], report: Report) -> None:
     """A case that fails gets its cause in its row, and leaves the stream as it was."""
     with ThreadPoolExecutor(1, "napari-tta-read") as reader, ThreadPoolExecutor(1, "napari-tta-save") as writer:
-        stream = _Stream(adapter, job, tasks, report, Saver(writer))
+        stream = _Stream(adapter, plan, tasks, report, Saver(writer))
         ahead = reader.submit(stream.read_ahead, tasks[0])
         for task, following in zip(tasks, [*tasks[1:], None], strict=True):
             scan = ahead.result()
@@ -54,31 +54,33 @@ def run_stream(adapter: Adapter, job: Job, tasks: list[Task], report: Report) ->
 
 
 class _Stream:
-    def __init__(self, adapter: Adapter, job: Job, tasks: list[Task], report: Report, saver: Saver) -> None:
-        self._adapter, self._job, self._report, self._saver = adapter, job, report, saver
+    def __init__(
+        self, adapter: Adapter, plan: StudyPlan, tasks: list[PlannedMask], report: Report, saver: Saver
+    ) -> None:
+        self._adapter, self._plan, self._report, self._saver = adapter, plan, report, saver
         # The folder's own tile, so that masks do not depend on what memory is free today, or on this worker.
-        self._settings = job.recipe.settings.resolved().changed(tile=job.manifest.tile)
-        self._place = self._before_unsaved = _Place(job.manifest.digest, Carried())
-        self._snapshot_path = job.ledger.snapshot_path(next((task.mask for task in tasks if task.mask), ""))
+        self._settings = plan.spec.settings.resolved().changed(tile=plan.manifest.tile)
+        self._place = self._before_unsaved = _Place(plan.manifest.digest, StreamState())
+        self._snapshot_path = plan.ledger.snapshot_path(next((task.mask for task in tasks if task.mask), ""))
         self._snapshot_time, self._snapshot_lineage = time.monotonic(), self._place.lineage
 
-    def read_ahead(self, task: Task) -> Scan | None:
+    def read_ahead(self, task: PlannedMask) -> Scan | None:
         """What is not read here is read in its turn, and fails there if it must."""
         with suppress(TTAError):
             # The hash comes first: if the file changes in between, its mask is then found to be out of date.
-            if task.mask and task.case.digest and not self._job.reusable(task):
+            if task.mask and task.case.digest and not self._plan.reusable(task):
                 return self._read(task.case)
         return None
 
-    def take(self, task: Task, scan: Scan | None) -> None:
+    def take(self, task: PlannedMask, scan: Scan | None) -> None:
         self._adapter.network.before_pass()
-        if task.mask and (self._job.ledger.out / task.mask).exists():
+        if task.mask and (self._plan.ledger.out / task.mask).exists():
             self._settle()  # Whether it is reused depends on what came before.
         outcome = self._attempt(task, scan)
         if not self._settle():
             outcome = self._attempt(task, scan)
         self._before_unsaved = before = self._place
-        if isinstance(outcome, Row):
+        if isinstance(outcome, SummaryRow):
             self._report(outcome)
             if outcome.mask:
                 self._advance(task.case, None)
@@ -98,18 +100,18 @@ class _Stream:
         self._place = self._before_unsaved
         return False
 
-    def _advance(self, case: Case, carried: Carried | None) -> None:
+    def _advance(self, case: StudyInput, carried: StreamState | None) -> None:
         if self._settings.is_continual:
             lineage = digest_of(self._place.lineage, case.digest)
             self._place = _Place(lineage, carried, None if carried else (self._place, case))
 
-    def _attempt(self, task: Task, scan: Scan | None) -> Row | _Result:
-        case, job = task.case, self._job
+    def _attempt(self, task: PlannedMask, scan: Scan | None) -> SummaryRow | _Result:
+        case, plan = task.case, self._plan
         try:
             if case.problem:
                 raise TTAError(case.problem)
-            if record := job.reusable(task, self._place.lineage):
-                row = Row.of(record, EDITED if job.ledger.is_edited(record) else OK, reused=True)
+            if record := plan.reusable(task, self._place.lineage):
+                row = SummaryRow.of(record, EDITED if plan.ledger.is_edited(record) else OK, reused=True)
                 return replace(row, input=str(case.path))
             scan = scan or self._read(case)
             if self._place.carried is None:
@@ -117,14 +119,14 @@ class _Stream:
         except NeedsOverwrite:
             raise
         except TTAError as error:
-            return Row(str(case.path), status=str(error))
+            return SummaryRow(str(case.path), status=str(error))
         carried = self._caught_up()
         try:
             return self._adapt(scan, carried)
         except TTAError as error:
-            return Row(str(case.path), status=str(error))
+            return SummaryRow(str(case.path), status=str(error))
 
-    def _caught_up(self) -> Carried:
+    def _caught_up(self) -> StreamState:
         """The state at this place: from the snapshot or the last state in hand, by replaying the cases since."""
         if self._place.carried:
             return self._place.carried
@@ -140,19 +142,19 @@ class _Stream:
         self._place = _Place(self._place.lineage, carried)
         return carried
 
-    def _read(self, case: Case) -> Scan:
-        return case.read(self._job.recipe.settings.axes, self._adapter.model.card.channels)
+    def _read(self, case: StudyInput) -> Scan:
+        return case.read(self._plan.spec.settings.axes, self._adapter.model.card.channels)
 
-    def _adapt(self, scan: Scan, carried: Carried) -> _Result:
+    def _adapt(self, scan: Scan, carried: StreamState) -> _Result:
         try:
             return self._adapt_with(self._settings.tile, scan, carried)
         except OutOfMemory:
-            if not self._job.manifest.tile_fits_memory:
+            if not self._plan.manifest.tile_fits_memory:
                 raise
         # Outside the handler, whose traceback holds the failed pass's memory.
         return self._adapt_with(0, scan, carried)
 
-    def _adapt_with(self, tile: int, scan: Scan, carried: Carried) -> _Result:
+    def _adapt_with(self, tile: int, scan: Scan, carried: StreamState) -> _Result:
         adapter, start = self._adapter, time.perf_counter()
         adapter.settings = self._settings.changed(tile=tile)
         adapter.resume(carried)
@@ -163,13 +165,13 @@ class _Stream:
         finally:
             adapter.reset()
 
-    def _save(self, task: Task, result: _Result, lineage: str, reached: _Place) -> bool:
-        ledger = self._job.ledger
+    def _save(self, task: PlannedMask, result: _Result, lineage: str, reached: _Place) -> bool:
+        ledger = self._plan.ledger
         try:
-            record = Record(
+            record = MaskRecord(
                 input=str(task.case.path),
                 mask=task.mask,
-                manifest_digest=self._job.manifest.digest,
+                manifest_digest=self._plan.manifest.digest,
                 input_digest=task.case.digest,
                 lineage=lineage,
                 adic=round(result.quality, 4),
@@ -181,11 +183,11 @@ class _Stream:
         except DiskFailure:
             raise
         except TTAError as error:
-            self._report(Row(str(task.case.path), status=str(error)))
+            self._report(SummaryRow(str(task.case.path), status=str(error)))
             return False
         if time.monotonic() - self._snapshot_time >= SNAPSHOT_SECONDS:
             self._save_snapshot(reached)
-        self._report(Row.of(record))
+        self._report(SummaryRow.of(record))
         return True
 
     def _save_snapshot(self, place: _Place) -> None:

@@ -4,51 +4,51 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from napari_tta.batch.inputs import as_cases, find_files
-from napari_tta.batch.job import Crew, Job
-from napari_tta.batch.ledger import SETTINGS, SUMMARY, Ledger, Manifest, NeedsOverwrite
-from napari_tta.batch.outputs import Task, name_masks, refuse_to_replace_inputs
+from napari_tta.batch.inputs.discovery import as_cases, find_files
+from napari_tta.batch.plan import Executor, StudyPlan
 from napari_tta.batch.progress import Progress
-from napari_tta.batch.recipe import Recipe, Survey
-from napari_tta.batch.saving import ending_on_disk_failure
-from napari_tta.batch.summary import OK, OUTDATED, Row, Summary
+from napari_tta.batch.results.folder import SETTINGS, SUMMARY, Manifest, NeedsOverwrite, ResultsFolder
+from napari_tta.batch.results.naming import PlannedMask, name_masks, refuse_to_replace_inputs
+from napari_tta.batch.results.saving import ending_on_disk_failure
+from napari_tta.batch.results.summary import OK, OUTDATED, Summary, SummaryRow
+from napari_tta.batch.spec import AdapterSpec, ModelReport
 from napari_tta.errors import TTAError
 
 
 class Study:
     """Making one looks only at the names of the inputs, so a mistake shows before a model is loaded."""
 
-    def __init__(self, recipe: Recipe, inputs: Iterable[Path], out: Path, *, stacks: bool = False) -> None:
-        self._recipe, self._ledger = recipe.anchored(), Ledger(out.expanduser().absolute())
+    def __init__(self, spec: AdapterSpec, inputs: Iterable[Path], out: Path, *, stacks: bool = False) -> None:
+        self._spec, self._ledger = spec.anchored(), ResultsFolder(out.expanduser().absolute())
         self._files = find_files(inputs, stacks=stacks)
 
     def run(
         self,
-        crew: Crew,
+        executor: Executor,
         *,
         overwrite: bool = False,
-        began: Callable[[list[Task], Survey], None] = lambda tasks, survey: None,
-        report: Callable[[Row, Progress], None] = lambda row, progress: None,
+        began: Callable[[list[PlannedMask], ModelReport], None] = lambda tasks, survey: None,
+        report: Callable[[SummaryRow, Progress], None] = lambda row, progress: None,
         check: Callable[[], None] = lambda: None,
     ) -> Progress:
         """Masks that this study would make again are kept, so a study that was cut off resumes.
 
         `report` is called from any thread. `check` may raise Stopped while earlier results are compared.
         """
-        ledger, survey = self._ledger, crew.survey(self._recipe)
+        ledger, survey = self._ledger, executor.survey(self._spec)
         streams = name_masks([as_cases(files, survey.card.channel_suffixes) for files in self._files])
         tasks = [task for stream in streams for task in stream]
         refuse_to_replace_inputs(tasks, ledger.out)
         with ledger.claimed():
-            job = Job(self._recipe, self._manifest(survey.manifest, overwrite), ledger, overwrite)
+            plan = StudyPlan(self._spec, self._manifest(survey.manifest, overwrite), ledger, overwrite)
             if not overwrite:
-                _refuse_conflicts(job, tasks, check)
-            settings = survey.settings.changed(settings=survey.settings.settings | {"tile": job.manifest.tile})
+                _refuse_conflicts(plan, tasks, check)
+            settings = survey.settings.changed(settings=survey.settings.settings | {"tile": plan.manifest.tile})
             with ending_on_disk_failure(ledger.out / SETTINGS):
-                ledger.save_manifest(job.manifest)
+                ledger.save_manifest(plan.manifest)
                 settings.write(ledger.out / SETTINGS)
             began(tasks, survey)
-            return self._work(crew, job, streams, report)
+            return self._work(executor, plan, streams, report)
 
     def _manifest(self, wanted: Manifest, overwrite: bool) -> Manifest:
         """The folder's own, if it differs only in the tile that memory allowed at the time."""
@@ -71,21 +71,27 @@ class Study:
         return wanted
 
     def _work(
-        self, crew: Crew, job: Job, streams: list[list[Task]], report: Callable[[Row, Progress], None]
+        self,
+        executor: Executor,
+        plan: StudyPlan,
+        streams: list[list[PlannedMask]],
+        report: Callable[[SummaryRow, Progress], None],
     ) -> Progress:
         path, inputs = self._ledger.out / SUMMARY, [str(task.case.path) for stream in streams for task in stream]
-        current = job.manifest.digest
-        earlier = [Row.of(one, OK if one.manifest_digest == current else OUTDATED) for one in self._ledger.records()]
+        current = plan.manifest.digest
+        earlier = [
+            SummaryRow.of(one, OK if one.manifest_digest == current else OUTDATED) for one in self._ledger.records()
+        ]
         summary, progress = Summary(path, earlier, inputs), Progress(len(inputs))
 
-        def note(row: Row) -> None:
+        def note(row: SummaryRow) -> None:
             progress.note(row)
             report(row, progress)
             with ending_on_disk_failure(path):
                 summary.add(row)
 
         try:
-            crew.work(job, streams, note)
+            executor.work(plan, streams, note)
         except BaseException:
             with suppress(TTAError):  # The first cause is the one to tell.
                 summary.save()
@@ -96,12 +102,12 @@ class Study:
         return progress
 
 
-def _refuse_conflicts(job: Job, tasks: list[Task], check: Callable[[], None]) -> None:
+def _refuse_conflicts(plan: StudyPlan, tasks: list[PlannedMask], check: Callable[[], None]) -> None:
     """Now, and not hours into the work."""
     for task in (task for task in tasks if task.mask):
         check()
         try:
-            job.reusable(task)
+            plan.reusable(task)
         except NeedsOverwrite:
             raise
         except TTAError:

@@ -14,11 +14,11 @@ from napari_tta.methods.catalogue import METHODS
 from napari_tta.methods.settings import Preset
 
 if TYPE_CHECKING:
-    from napari_tta.batch.job import Crew
-    from napari_tta.batch.outputs import Task
+    from napari_tta.batch.plan import Executor
     from napari_tta.batch.progress import Progress
-    from napari_tta.batch.recipe import Survey
-    from napari_tta.batch.summary import Row
+    from napari_tta.batch.results.naming import PlannedMask
+    from napari_tta.batch.results.summary import SummaryRow
+    from napari_tta.batch.spec import ModelReport
 
 
 def adapt(
@@ -59,34 +59,34 @@ def adapt(
     )
     chosen.resolved()
 
-    from napari_tta.batch.recipe import Recipe
+    from napari_tta.batch.spec import AdapterSpec
     from napari_tta.batch.study import Study
 
-    study = Study(Recipe(model, chosen, weights, trust, device, precision), inputs, out, stacks=stack)
-    with _crew(workers, scheduler, device) as crew, options.progress_bar(estimates=False) as bar:
+    study = Study(AdapterSpec(model, chosen, weights, trust, device, precision), inputs, out, stacks=stack)
+    with _executor(workers, scheduler, device) as executor, options.progress_bar(estimates=False) as bar:
         line = bar.add_task("Loading the model", total=None)
 
-        def began(tasks: "list[Task]", survey: "Survey") -> None:
+        def began(tasks: "list[PlannedMask]", survey: "ModelReport") -> None:
             _say(survey.remarks, err=True)
             bar.update(line, description=f"0 of {len(tasks)}", total=len(tasks))
 
-        def report(row: "Row", progress: "Progress") -> None:
+        def report(row: "SummaryRow", progress: "Progress") -> None:
             bar.update(line, description=str(progress), completed=progress.done)
             result = f"{out / row.mask} (ADIC {row.adic:.2f}{', kept' * row.reused})" if row.mask else ""
             _say(f"[{progress}] {result or f'{row.input}: {row.status}'}", err=not row.mask)
 
-        progress = study.run(crew, overwrite=overwrite, began=began, report=report)
+        progress = study.run(executor, overwrite=overwrite, began=began, report=report)
     _say(f"Done: {progress.outcome}.", err=True)
     raise Exit(1 if progress.failed else 0)
 
 
-def _crew(workers: int | None, scheduler: str | None, device: str) -> "AbstractContextManager[Crew]":
-    from napari_tta.batch.cluster import joined_cluster, local_cluster
-    from napari_tta.batch.job import ThisProcess
+def _executor(workers: int | None, scheduler: str | None, device: str) -> "AbstractContextManager[Executor]":
+    from napari_tta.batch.executors.cluster import joined_cluster, local_cluster
+    from napari_tta.batch.plan import LocalExecutor
 
     if scheduler:
         return joined_cluster(scheduler)
-    return local_cluster(workers, device) if workers else nullcontext(ThisProcess())
+    return local_cluster(workers, device) if workers else nullcontext(LocalExecutor())
 
 
 def _say(text: str, *, err: bool) -> None:

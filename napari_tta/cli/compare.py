@@ -50,9 +50,9 @@ def compare(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Run methods on labelled images, and compare their scores and times."""
-    from napari_tta.evaluation.outputs import prepare_folder
     from napari_tta.evaluation.pairs import find_pairs
     from napari_tta.evaluation.regions import Regions, foreground_values, parse_groups
+    from napari_tta.evaluation.report.outputs import prepare_folder
 
     shared = {"preset": preset} | options.parse_assignments(assignments) | options.given(seed=seed)
     candidates = candidates_of([_parse_method(text) for text in methods or dict.fromkeys(["source", *METHODS])], shared)
@@ -64,8 +64,8 @@ def compare(
     from napari_tta import load_model
     from napari_tta.evaluation.comparison import Comparison
     from napari_tta.evaluation.frames import scoring_card
-    from napari_tta.evaluation.report import Report
-    from napari_tta.models.device import choose_hardware
+    from napari_tta.evaluation.report.files import Report
+    from napari_tta.models.runtime.device import choose_hardware
 
     hardware, loaded = choose_hardware(device, precision), load_model(model, weights=weights, trust=trust, **fields)
     regions = Regions.of(set(loaded.card.mask_values[1:]), foreground_values(label for _, label in pairs), chosen)

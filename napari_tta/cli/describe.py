@@ -8,8 +8,8 @@ from typer import Argument, Option, echo
 
 from napari_tta.cli import options
 from napari_tta.errors import TTAError
-from napari_tta.models.card_file import card_path, write_card
 from napari_tta.models.description import facts_of, summary_of
+from napari_tta.models.sources.card_file import card_path, write_card
 
 
 def describe(

@@ -32,9 +32,9 @@ def evaluate(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Score saved masks against labels: Dice, clDice, Betti error and HD95."""
-    from napari_tta.evaluation.outputs import prepare_folder
     from napari_tta.evaluation.pairs import find_pairs
     from napari_tta.evaluation.regions import Regions, foreground_values, parse_groups
+    from napari_tta.evaluation.report.outputs import prepare_folder
 
     chosen = parse_groups(groups or [])
     pairs, notes = find_pairs(predictions, labels)
@@ -44,7 +44,7 @@ def evaluate(
         prepare_folder(out, pairs[0], overwrite=overwrite)
 
     from napari_tta.evaluation.frames import scoring_card
-    from napari_tta.evaluation.report import Report
+    from napari_tta.evaluation.report.files import Report
     from napari_tta.evaluation.saved import score_saved
 
     scoring = scoring_card(score_size, dimensions) if score_size else None

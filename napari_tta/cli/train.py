@@ -8,7 +8,7 @@ from typer import Argument, Option, echo
 
 from napari_tta.cli import options
 from napari_tta.errors import TTAError, explained
-from napari_tta.training.recipes import RECIPES, RecipeName
+from napari_tta.training.configs import RECIPES, RecipeName
 
 if TYPE_CHECKING:
     from napari_tta.training.fitting import Epoch
@@ -51,7 +51,7 @@ def train(
     chosen = RECIPES[recipe]
     chosen = replace(chosen, epochs=epochs or chosen.epochs, learning_rate=learning_rate or chosen.learning_rate)
 
-    from napari_tta.models.device import choose_hardware
+    from napari_tta.models.runtime.device import choose_hardware
     from napari_tta.training.train import train as train_model
 
     best = train_model(

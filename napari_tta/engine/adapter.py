@@ -10,22 +10,22 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from napari_tta.engine.graphs import Replayer, cuda_capture
-from napari_tta.engine.memory import fitting_tile
-from napari_tta.engine.run import Carried, Run
+from napari_tta.engine.devices.graphs import Replayer, cuda_capture
+from napari_tta.engine.devices.memory import fitting_tile
+from napari_tta.engine.passes.batched_image import BatchedImage
+from napari_tta.engine.run import Run, StreamState
 from napari_tta.engine.settings_file import SettingsFile
 from napari_tta.engine.step import Step
-from napari_tta.engine.subject import prepare
-from napari_tta.engine.workspace import Workspace
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.axes import with_axes
 from napari_tta.io.files import read_image
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 from napari_tta.methods.catalogue import method_entry
 from napari_tta.methods.settings import Preset, Settings
-from napari_tta.models.device import Precision, choose_hardware
 from napari_tta.models.model import Model
-from napari_tta.models.network import Network
+from napari_tta.models.runtime.device import Precision, choose_hardware
+from napari_tta.models.runtime.network import Network
+from napari_tta.preprocessing.prepared import prepare
 
 Image = ArrayLike | str | PathLike[str] | Scan
 Spacing = Sequence[float] | None
@@ -58,7 +58,7 @@ class Adapter:
         on_cuda = self.hardware.device.type == "cuda"
         self.replayer = Replayer(cuda_capture(self.hardware.device)) if on_cuda else None
         self._latest: Run | None = None
-        self._inherited = Carried()
+        self._inherited = StreamState()
 
     def adapt(self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None) -> Run:
         """Adapt to a new image: an array, a file or a folder of slices.
@@ -78,13 +78,13 @@ class Adapter:
 
     def reset(self) -> None:
         """Forget all earlier images."""
-        self.resume(Carried())
+        self.resume(StreamState())
 
-    def carried(self) -> Carried:
+    def carried(self) -> StreamState:
         """What the next image inherits in a continual stream."""
         return self._latest.carried() if self._latest else self._inherited
 
-    def resume(self, carried: Carried) -> None:
+    def resume(self, carried: StreamState) -> None:
         self._latest, self._inherited = None, carried
 
     def start(self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None) -> Run:
@@ -116,15 +116,15 @@ class Adapter:
             self._fitting_tile = self._latest.workspace.tile
         return self._fitting_tile
 
-    def _prepare(self, image: Image, axes: str | None, spacing: Spacing, region: Region) -> Workspace:
+    def _prepare(self, image: Image, axes: str | None, spacing: Spacing, region: Region) -> BatchedImage:
         with explained("Cannot prepare the image"):
             scan = with_axes(_as_scan(image), axes, self.model.card.channels)
             if spacing is not None:
                 scan = _with_spacing(scan, spacing)
             subject = prepare(scan, self.model.card, [region] if isinstance(region, slice) else region)
-            return Workspace(self.network, subject, self._tile(), self.settings.batch_size)
+            return BatchedImage(self.network, subject, self._tile(), self.settings.batch_size)
 
-    def _run(self, workspace: Workspace, inherited: Carried, earlier: Run | None = None) -> Run:
+    def _run(self, workspace: BatchedImage, inherited: StreamState, earlier: Run | None = None) -> Run:
         self._latest = Run(self._method_type(self.network, self.settings), workspace, inherited, earlier, self.replayer)
         return self._latest
 

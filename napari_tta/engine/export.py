@@ -9,8 +9,8 @@ from napari_tta.engine.step import Step
 from napari_tta.errors import explained
 from napari_tta.io.files import write_image, write_mask
 from napari_tta.methods.base import unchanged
-from napari_tta.models.checkpoint import write_checkpoint
-from napari_tta.models.statistics import blend
+from napari_tta.models.runtime.statistics import blend
+from napari_tta.models.sources.checkpoint import write_checkpoint
 
 _NOT_WEIGHTS = "all that this method adds besides weights, so it does not give this mask by itself"
 

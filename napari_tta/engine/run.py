@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from napari_tta.engine.graphs import Replayer
-from napari_tta.engine.layout import Window
-from napari_tta.engine.shift import chosen_norms, pace_of
+from napari_tta.calibration.shift import chosen_norms, pace_of
+from napari_tta.engine.devices.graphs import Replayer
+from napari_tta.engine.passes.batched_image import BatchedImage, StatisticsPolicy, StepModel
+from napari_tta.engine.passes.layout import Window
 from napari_tta.engine.step import Step
-from napari_tta.engine.workspace import Norms, Snapshot, Workspace
 from napari_tta.errors import OutOfMemory, TTAError, explained
-from napari_tta.methods.base import Method, Outcome
+from napari_tta.methods.base import Method, UpdateResult
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.settings import AdaptingSettings, Settings, Stage
 
@@ -24,7 +24,7 @@ _SMALLEST_TILE = {2: 128, 3: 32}
 
 
 @dataclass(frozen=True)
-class Carried:
+class StreamState:
     """What a stream hands from one image to the next."""
 
     state: Any = None
@@ -37,10 +37,6 @@ class Iteration(NamedTuple):
     settings: dict[str, Any]
     """Those that it depends on."""
 
-    @property
-    def identity(self) -> tuple[str, int, dict[str, Any]]:
-        return self.stage.name, self.number, self.settings
-
 
 class Run:
     """Also the result: `mask`, `probability` and `quality` are those of the last step so far."""
@@ -48,19 +44,19 @@ class Run:
     def __init__(
         self,
         method: Method,
-        workspace: Workspace,
-        inherited: Carried,
+        workspace: BatchedImage,
+        inherited: StreamState,
         earlier: "Run | None" = None,
         replayer: Replayer | None = None,
     ) -> None:
         """Whatever an earlier run on this image has computed that these settings would repeat is taken over."""
         self.method, self.workspace, self.settings, self.inherited = method, workspace, method.settings, inherited
         self.replayer = replayer
-        self.starts_from = inherited if self.settings.is_continual else Carried()
+        self.starts_from = inherited if self.settings.is_continual else StreamState()
         self.plan = [
             Iteration(stage, number, self.settings.bearing_on(stage))
             for stage in method.stages()
-            for number in range(1, stage.iterations + 1)
+            for number in range(1, self.settings.iterations_of(stage) + 1)
         ]
         self.steps: list[Step] = []
         self._states: dict[int, Any] = {0: method.begin(self.starts_from.state)}
@@ -68,7 +64,9 @@ class Run:
         if earlier and earlier.workspace is workspace:
             self._take_over(earlier)
         else:
-            self._append(Snapshot({}, Outcome(workspace.network.source_weights), Norms(0, workspace.sees_parts)))
+            self._append(
+                StepModel({}, UpdateResult(workspace.network.source_weights), StatisticsPolicy(0, workspace.sees_parts))
+            )
 
     @property
     def mask(self) -> np.ndarray:
@@ -104,16 +102,16 @@ class Run:
 
     def settings_until(self, index: int) -> Settings:
         """The settings of a run that ends with that step."""
-        done = Counter(iteration.stage.name for iteration in self.plan[:index])
+        done = Counter(iteration.stage for iteration in self.plan[:index])
         counted = [stage for stage in self.method.stages() if stage.count_setting]
-        return self.settings.changed(**{str(stage.count_setting): done[stage.name] for stage in counted})
+        return self.settings.changed(**{str(stage.count_setting): done[stage] for stage in counted})
 
-    def carried(self) -> Carried:
+    def carried(self) -> StreamState:
         if len(self.steps) == 1 or not self.workspace.layout.batches:
             return self.starts_from
         if self.settings.is_continual and self.steps[-1].model is not self.steps[-1].snapshot:
-            return Carried()
-        return Carried(self._states[len(self.steps) - 1], self.starts_from.images + 1)
+            return StreamState()
+        return StreamState(self._states[len(self.steps) - 1], self.starts_from.images + 1)
 
     def __iter__(self) -> Iterator[Step]:
         yield from list(self.steps)
@@ -142,7 +140,7 @@ class Run:
     def _iterate(self) -> Step:
         done = len(self.steps) - 1
         iteration, state = self.plan[done], self._states[done]
-        draws = Draws((self.settings.seed, self.starts_from.images)).at(iteration.stage.name, iteration.number)
+        draws = Draws((self.settings.seed, self.starts_from.images)).at(iteration.stage.draw_key, iteration.number)
         with explained("Adaptation failed"):
             batches, sampled, norms = self._batches(draws)
             pace = pace_of(self.workspace, self.settings)
@@ -154,16 +152,16 @@ class Run:
         with explained("Adaptation failed"), torch.inference_mode(False), torch.enable_grad():
             for index, windows in enumerate(batches):
                 batch = self.workspace.batch(windows, norms)
-                state, outcome = update(state, batch, iteration.stage.name, draws.at(index))
+                state, outcome = update(state, batch, iteration.stage, draws.at(index))
                 outcomes[windows] = outcome
             if outcome.loss is not None and not (outcome.loss + outcome.weights.sum()).isfinite():
                 raise TTAError("Adaptation diverged: lower the learning rate.")
         if iteration.number > 1:
             del self._states[done]
         self._states[done + 1] = state
-        return self._append(Snapshot(outcomes, outcome, norms, sampled, turns=not pace.is_familiar))
+        return self._append(StepModel(outcomes, outcome, norms, sampled, turns=not pace.is_familiar))
 
-    def _batches(self, draws: Draws) -> tuple[list[tuple[Window, ...]], bool, Norms]:
+    def _batches(self, draws: Draws) -> tuple[list[tuple[Window, ...]], bool, StatisticsPolicy]:
         """The batches to adapt on, whether they are only a sample, and how their statistics are measured."""
         layout, settings = self.workspace.layout, self.settings
         assert isinstance(settings, AdaptingSettings)
@@ -181,16 +179,16 @@ class Run:
         generator = draws.at("batches").on_host()
         return [layout.drawn(generator) for _ in layout.batches[: settings.max_batches]], sampled, norms
 
-    def _append(self, snapshot: Snapshot) -> Step:
+    def _append(self, snapshot: StepModel) -> Step:
         index = len(self.steps)
-        stage, number = (self.plan[index - 1].stage.name, self.plan[index - 1].number) if index else (SOURCE_STAGE, 0)
+        stage, number = (self.plan[index - 1].stage.title, self.plan[index - 1].number) if index else (SOURCE_STAGE, 0)
         source = self.steps[0] if index else None
         self.steps.append(Step(index, stage, number, self.settings, self.workspace, snapshot, source))
         return self.steps[-1]
 
     def _take_over(self, earlier: "Run") -> None:
         same = 0
-        while same < min(len(self.plan), len(earlier.plan)) and self.plan[same].identity == earlier.plan[same].identity:
+        while same < min(len(self.plan), len(earlier.plan)) and self.plan[same] == earlier.plan[same]:
             same += 1
         self._states |= {index: state for index, state in earlier._states.items() if 0 < index <= same}
         for step in earlier.steps[: max(self._states) + 1]:

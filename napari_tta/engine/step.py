@@ -8,17 +8,17 @@ from typing import TypeVar
 import numpy as np
 from torch import Tensor
 
-from napari_tta.engine import maps
-from napari_tta.engine.breaks import PseudoBreak, list_breaks, seen_image
-from napari_tta.engine.collapse import has_collapsed
-from napari_tta.engine.heat import heat_map
-from napari_tta.engine.inspection import difference
-from napari_tta.engine.prediction import predict
-from napari_tta.engine.quality import agreement_of
-from napari_tta.engine.workspace import Snapshot, Workspace
+from napari_tta.engine.inspection.breaks import PseudoBreak, list_breaks, seen_image
+from napari_tta.engine.inspection.scores import difference
+from napari_tta.engine.passes.batched_image import BatchedImage, StepModel
+from napari_tta.engine.passes.collapse import has_collapsed
+from napari_tta.engine.passes.prediction import predict
+from napari_tta.engine.passes.quality import agreement_of
 from napari_tta.errors import explained
 from napari_tta.methods.settings import Settings
-from napari_tta.models.grid import Grid
+from napari_tta.postprocessing import decoding as maps
+from napari_tta.postprocessing.heat import heat_map
+from napari_tta.preprocessing.grid import Grid
 
 T = TypeVar("T")
 _MOST_BATCHES_SCORED = 4
@@ -42,8 +42,8 @@ class Step:
     iteration: int
     """Counted from 1 within the stage."""
     settings: Settings
-    workspace: Workspace
-    snapshot: Snapshot
+    workspace: BatchedImage
+    snapshot: StepModel
     source: "Step | None"
     """Step 0, unless this is it."""
 
@@ -73,7 +73,7 @@ class Step:
 
     @property
     @_on_demand
-    def model(self) -> Snapshot:
+    def model(self) -> StepModel:
         """The one on show: the step's own or, after a collapse, the source weights with the image's statistics."""
         is_lost = self.decoding.guard and has_collapsed(self.workspace, self.snapshot, self.decoding.views)
         return self.snapshot.unlearned(self.workspace.network) if is_lost else self.snapshot

@@ -8,22 +8,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from napari_tta.engine import maps
 from napari_tta.engine.adapter import Adapter
 from napari_tta.engine.step import Step
 from napari_tta.errors import TTAError
 from napari_tta.evaluation.candidates import Candidate
-from napari_tta.evaluation.frames import Frames, frames_of, frames_of_samples
+from napari_tta.evaluation.frames import MaskSeries, frames_of, frames_of_samples
 from napari_tta.evaluation.pairs import Pair, check_affines
 from napari_tta.evaluation.regions import Regions
 from napari_tta.evaluation.scores import Score, scores_of
 from napari_tta.io.files import read_labels
 from napari_tta.io.scan import Scan
 from napari_tta.models.card import ModelCard
-from napari_tta.models.device import Precision
-from napari_tta.models.grid import Grid
 from napari_tta.models.model import Model
-from napari_tta.models.resampling import area_resize
+from napari_tta.models.runtime.device import Precision
+from napari_tta.postprocessing import decoding as maps
+from napari_tta.preprocessing.grid import Grid
+from napari_tta.preprocessing.resampling import area_resize
 from napari_tta.training.examples import read_case
 
 
@@ -64,7 +64,7 @@ class Comparison:
             scores = scores_of(self._predicted(step, labels), truth, self.regions.groups, candidate.name, pair[0].name)
             yield [replace(score, seed=adapter.settings.seed, seconds=seconds) for score in scores]
 
-    def _predicted(self, step: Step, labels: Scan) -> Frames:
+    def _predicted(self, step: Step, labels: Scan) -> MaskSeries:
         background = self.model.card.mask_values[0]
 
         def from_zero(mask: np.ndarray) -> np.ndarray:

@@ -7,42 +7,42 @@ import numpy as np
 from napari_tta.evaluation.regions import Regions
 from napari_tta.io.scan import Scan
 from napari_tta.models.card import ModelCard
-from napari_tta.models.grid import Grid
+from napari_tta.preprocessing.grid import Grid
 from napari_tta.training.examples import working_labels
 
 
 @dataclass(frozen=True)
-class Frames:
+class MaskSeries:
     masks: np.ndarray
     """(time points, *shape)"""
     spacing: tuple[float, ...]
     unit: str | None
 
 
-def frames_of(mask: Scan, regions: Regions, scoring: ModelCard | None) -> Frames:
+def frames_of(mask: Scan, regions: Regions, scoring: ModelCard | None) -> MaskSeries:
     """At the size of the `scoring` card or, without one, on the mask's own grid."""
     mask = mask.on_grid(regions.unified(mask.data))
     return _resized_frames(mask, scoring, regions.values) if scoring else _own_frames(mask)
 
 
-def _own_frames(mask: Scan) -> Frames:
+def _own_frames(mask: Scan) -> MaskSeries:
     axes = "ZYX" if mask.sizes.get("Z", 1) > 1 else "YX"
     masks = mask.expanded("TZYX")
-    return Frames(masks if "Z" in axes else masks[:, 0], tuple(_step(mask, axis) for axis in axes), mask.unit)
+    return MaskSeries(masks if "Z" in axes else masks[:, 0], tuple(_step(mask, axis) for axis in axes), mask.unit)
 
 
-def _resized_frames(mask: Scan, card: ModelCard, values: tuple[int, ...]) -> Frames:
+def _resized_frames(mask: Scan, card: ModelCard, values: tuple[int, ...]) -> MaskSeries:
     """A mask with one foreground value keeps its skeleton; otherwise the majority wins."""
     card = card.changed(outputs=len(values) + 1, label_values=(0, *values))
     grid = Grid.of(mask, card)
     return frames_of_samples(np.array(card.mask_values)[working_labels(mask, grid, card)], grid, mask)
 
 
-def frames_of_samples(samples: np.ndarray, grid: Grid, scan: Scan) -> Frames:
+def frames_of_samples(samples: np.ndarray, grid: Grid, scan: Scan) -> MaskSeries:
     """From (samples, *working shape). The slices of a volume are scored together."""
     across = [axis for axis in grid.stacked if axis != "T" and grid.sizes[axis] > 1]
     masks = samples.reshape(-1, *(grid.sizes[axis] for axis in across), *grid.working_shape)
-    return Frames(masks, (*(_step(scan, axis) for axis in across), *grid.working_spacing), scan.unit)
+    return MaskSeries(masks, (*(_step(scan, axis) for axis in across), *grid.working_spacing), scan.unit)
 
 
 def scoring_card(size: int, dimensions: int, like: ModelCard | None = None) -> ModelCard:

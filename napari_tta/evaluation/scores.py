@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_tta.evaluation.frames import Frames
+from napari_tta.analysis.distance import hd95
+from napari_tta.analysis.overlap import cl_dice, dice
+from napari_tta.analysis.topology import betti_error
+from napari_tta.evaluation.frames import MaskSeries
 from napari_tta.evaluation.regions import MEAN, Groups
-from napari_tta.metrics.distance import hd95
-from napari_tta.metrics.overlap import cl_dice, dice
-from napari_tta.metrics.topology import betti_error
 
 METRICS = {"dice": "Dice (%)", "cldice": "clDice (%)", "betti_error": "Betti error", "hd95": "HD95"}
 
@@ -31,7 +31,7 @@ class Score:
     seconds: float | None = None
 
 
-def scores_of(predicted: Frames, truth: Frames, groups: Groups, method: str, file: str) -> Iterator[Score]:
+def scores_of(predicted: MaskSeries, truth: MaskSeries, groups: Groups, method: str, file: str) -> Iterator[Score]:
     """Averaged over time points; and with several regions, their mean last."""
     results = {}
     for name, values in groups.items():

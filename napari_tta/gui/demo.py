@@ -4,7 +4,7 @@ from napari import Viewer
 from qtpy.QtCore import QTimer
 from skimage.data import retina
 
-from napari_tta.gui.dock import AdaptDock
+from napari_tta.gui.adapt.dock import AdaptDock
 
 
 def open_demo(viewer: Viewer, model: str) -> AdaptDock:

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_tta.gui.origin import ORIGIN_KEY, Origin
-from napari_tta.io import nifti, tiff
+from napari_tta.gui.layers.source import ORIGIN_KEY, LayerSource
 from napari_tta.io.axes import slicing_axis
 from napari_tta.io.files import read_image, split_name
+from napari_tta.io.formats import nifti, tiff
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -37,7 +37,7 @@ def read_layers(path: str) -> list[LayerData]:
         "scale": [scan.spacing.get(axis, scan.spacing.get("X", 1) if axis in "ZY" else 1) for axis in world],
         "translate": [scan.origin.get(axis, 0) for axis in world],
         "units": [scan.unit if scan.unit and axis in "ZYX" else "pixel" for axis in world],
-        "metadata": {ORIGIN_KEY: Origin(axes, order, scan.header, scan.path)},
+        "metadata": {ORIGIN_KEY: LayerSource(axes, order, scan.header, scan.path)},
     }
     if scan.header is not None:
         options["metadata"]["affine"] = scan.header.get_best_affine()  # type: ignore[index]

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from napari_tta.errors import TTAError
-from napari_tta.gui.layer_image import LayerImage
-from napari_tta.gui.origin import ORIGIN_KEY
-from napari_tta.io import nifti
+from napari_tta.gui.layers.layer_image import LayerImage
+from napari_tta.gui.layers.source import ORIGIN_KEY
 from napari_tta.io.atomic import refuse_to_replace
 from napari_tta.io.files import split_name, write_mask
+from napari_tta.io.formats import nifti
 
 
 def write_labels(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:

@@ -6,10 +6,10 @@ from types import ModuleType
 import numpy as np
 
 from napari_tta.errors import TTAError, explained
-from napari_tta.io import nifti, picture, tiff
 from napari_tta.io.atomic import atomically, refuse_to_replace
+from napari_tta.io.formats import nifti, picture, tiff
+from napari_tta.io.formats.slices import read_stack
 from napari_tta.io.scan import Scan
-from napari_tta.io.slices import read_stack
 
 _FORMATS = {suffix: module for module in (nifti, tiff, picture) for suffix in module.SUFFIXES}
 

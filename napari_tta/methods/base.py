@@ -11,22 +11,22 @@ from torch import Tensor
 
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.settings import AdaptingSettings, Settings, Stage
-from napari_tta.models.network import Network, Patch
+from napari_tta.models.runtime.network import Network, Overrides
 
 S = TypeVar("S", bound=Settings)
 
 Extent = tuple[tuple[float, float], ...]
 """Where a tile starts and ends along each axis, as shares of the whole image."""
-Rewiring = Callable[[tuple[Extent, ...]], Patch]
+Rewiring = Callable[[tuple[Extent, ...]], Overrides]
 """A method's changes to the layers, given where each image of a batch lies. It may have a `title` for the user."""
 
 
-def unchanged(extents: tuple[Extent, ...]) -> Patch:
+def unchanged(extents: tuple[Extent, ...]) -> Overrides:
     return {}
 
 
 class Statistics(Protocol):
-    def __call__(self, weights: Tensor, rewiring: Rewiring = unchanged) -> Patch:
+    def __call__(self, weights: Tensor, rewiring: Rewiring = unchanged) -> Overrides:
         """What the norm layers are to use with these weights."""
 
 
@@ -55,7 +55,7 @@ class PseudoBreaks:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class UpdateResult:
     """The model after an update, from which its predictions are made when somebody asks."""
 
     weights: Tensor
@@ -67,7 +67,7 @@ class Outcome:
     predict: Callable[[Batch], Tensor] | None = None
     """Logits for any batch, where the method's prediction is not one pass with these weights."""
 
-    def patches(self, batch: Batch) -> tuple[Patch, Patch]:
+    def patches(self, batch: Batch) -> tuple[Overrides, Overrides]:
         return batch.statistics(self.weights, self.rewiring), self.rewiring(batch.extents)
 
 
@@ -83,7 +83,7 @@ class Method(Generic[S]):
         self.network, self.settings = network, settings
 
     def stages(self) -> list[Stage]:
-        return self.settings.stages()
+        return list(self.settings.stages)
 
     def notes(self) -> list[str]:
         """What the user should know of how the method runs on this network. Raises if it cannot run at all."""
@@ -95,5 +95,5 @@ class Method(Generic[S]):
         """The state for a new image, from the state after the last one or, given None, from the source."""
         return None
 
-    def update(self, state: Any, batch: Batch, stage: str, draws: Draws) -> tuple[Any, Outcome]:
-        return state, Outcome(self.network.source_weights)
+    def update(self, state: Any, batch: Batch, stage: Stage, draws: Draws) -> tuple[Any, UpdateResult]:
+        return state, UpdateResult(self.network.source_weights)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from napari_tta.errors import TTAError
 from napari_tta.methods.baselines import settings as baselines
-from napari_tta.methods.settings import PTBNSettings, Settings
+from napari_tta.methods.settings import Settings
 from napari_tta.methods.tegda.settings import TEGDASettings
 from napari_tta.methods.topotta.settings import TopoTTASettings
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Entry:
+class MethodEntry:
     title: str
     settings: type[Settings]
     implementation: str
@@ -25,22 +25,24 @@ class Entry:
 
 
 METHODS = {
-    "topotta": Entry("TopoTTA (tubular)", TopoTTASettings, "topotta.method:TopoTTA"),
-    "tegda": Entry("TEGDA (organs)", TEGDASettings, "tegda.method:TEGDA"),
-    "ptbn": Entry("PTBN (statistics)", PTBNSettings, "ptbn:PTBN"),
-    "source": Entry("Source (unadapted)", Settings, "base:Method"),
-    "tent": Entry("TENT", baselines.TENTSettings, "baselines.tent:TENT"),
-    "cotta": Entry("CoTTA", baselines.CoTTASettings, "baselines.cotta:CoTTA"),
-    "sar": Entry("SAR", baselines.SARSettings, "baselines.sar:SAR"),
-    "diga": Entry("DIGA", baselines.DIGASettings, "baselines.diga:DIGA"),
-    "domain-adaptor": Entry("DomainAdaptor", baselines.DomainAdaptorSettings, "baselines.domain_adaptor:DomainAdaptor"),
-    "medbn": Entry("MedBN", baselines.MedBNSettings, "baselines.medbn:MedBN"),
-    "vptta": Entry("VPTTA", baselines.VPTTASettings, "baselines.vptta:VPTTA"),
-    "intent": Entry("InTEnt", baselines.InTEntSettings, "baselines.intent:InTEnt"),
+    "topotta": MethodEntry("TopoTTA (tubular)", TopoTTASettings, "topotta.method:TopoTTA"),
+    "tegda": MethodEntry("TEGDA (organs)", TEGDASettings, "tegda.method:TEGDA"),
+    "ptbn": MethodEntry("PTBN (statistics)", baselines.PTBNSettings, "baselines.ptbn:PTBN"),
+    "source": MethodEntry("Source (unadapted)", Settings, "base:Method"),
+    "tent": MethodEntry("TENT", baselines.TENTSettings, "baselines.tent:TENT"),
+    "cotta": MethodEntry("CoTTA", baselines.CoTTASettings, "baselines.cotta:CoTTA"),
+    "sar": MethodEntry("SAR", baselines.SARSettings, "baselines.sar:SAR"),
+    "diga": MethodEntry("DIGA", baselines.DIGASettings, "baselines.diga:DIGA"),
+    "domain-adaptor": MethodEntry(
+        "DomainAdaptor", baselines.DomainAdaptorSettings, "baselines.domain_adaptor:DomainAdaptor"
+    ),
+    "medbn": MethodEntry("MedBN", baselines.MedBNSettings, "baselines.medbn:MedBN"),
+    "vptta": MethodEntry("VPTTA", baselines.VPTTASettings, "baselines.vptta:VPTTA"),
+    "intent": MethodEntry("InTEnt", baselines.InTEntSettings, "baselines.intent:InTEnt"),
 }
 
 
-def method_entry(name: str) -> Entry:
+def method_entry(name: str) -> MethodEntry:
     if name not in METHODS:
         raise TTAError(f"There is no method {name!r}: choose from {', '.join(METHODS)}.")
     return METHODS[name]

@@ -9,7 +9,7 @@ from torch.optim.adam import adam
 
 
 @dataclass(frozen=True)
-class Learner:
+class AdamState:
     """Values and the state of their Adam optimiser."""
 
     values: Tensor
@@ -18,14 +18,14 @@ class Learner:
     steps: Tensor
 
     @classmethod
-    def of(cls, values: Tensor) -> "Learner":
+    def of(cls, values: Tensor) -> "AdamState":
         zeros = torch.zeros_like(values)
         return cls(values, zeros, zeros, torch.zeros((), device=values.device))
 
     def tracked(self) -> Tensor:
         return self.values.detach().requires_grad_()
 
-    def stepped(self, loss: Tensor, tracked: Tensor, rate: float, beta2: float = 0.999) -> "Learner":
+    def stepped(self, loss: Tensor, tracked: Tensor, rate: float, beta2: float = 0.999) -> "AdamState":
         (gradient,) = torch.autograd.grad(loss, tracked)
         values, mean, square, steps = (part.clone() for part in (self.values, self.mean, self.square, self.steps))
         adam(
@@ -33,15 +33,15 @@ class Learner:
             lr=rate, beta1=0.9, beta2=beta2, eps=1e-8, weight_decay=0,
             fused=True, capturable=values.is_cuda, amsgrad=False, maximize=False,
         )  # fmt: skip
-        return Learner(values, mean, square, steps)
+        return AdamState(values, mean, square, steps)
 
 
-def student_and_teacher(source: Tensor, carried: Any, retention: float) -> tuple[Learner, Tensor]:
+def student_and_teacher(source: Tensor, carried: Any, retention: float) -> tuple[AdamState, Tensor]:
     """For a new image: the `carried` state's, drawn back towards the source; or else the source's."""
     if carried is None:
-        return Learner.of(source), source
+        return AdamState.of(source), source
     # An optimiser's moments belong to the weights that they were gathered on.
-    student = carried.student if retention == 1 else Learner.of(source.lerp(carried.student.values, retention))
+    student = carried.student if retention == 1 else AdamState.of(source.lerp(carried.student.values, retention))
     return student, source.lerp(carried.teacher, retention)
 
 

@@ -1,27 +1,49 @@
 """The one description of each setting, from which sliders, --set, settings files and the docs are made."""
 
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, NamedTuple, Self, get_args
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from napari_tta.errors import TTAError, explained
 
 Preset = Literal["default", "paper"]
-DISPLAY = "Display"
-"""The group of settings that change what is shown of a step, and not the step."""
-OUTPUT = "Output"
-QUALITY = "ADIC"
-STREAM = "Statistics and batches"
 DropoutPlace = Literal["encoder", "network"]
 DROPOUT_RATE_HELP = "The rate of added dropout. A network's own dropout has its own rates times this over 0.5."
 VIEW_SCALES = (0.5, 1.0, 1.25, 1.5)
 
 
 @dataclass(frozen=True)
-class Description:
+class Group:
+    """A heading over some settings. Code goes by its `id`; the `title` is for people, and may be reworded."""
+
+    id: str
+    title: str = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Stage(Group):
+    """A phase of a method, and the group of the settings that first matter in it."""
+
+    draw_key: int
+    """Keys the stage's random draws. Any number will do for a new stage, but a changed one changes masks."""
+    count_setting: str | None = None
+    """The setting that holds its number of iterations. Without one it runs once."""
+
+
+DISPLAY = Group("display", "Display")
+"""Settings that change what is shown of a step, and not the step."""
+OUTPUT = Group("output", "Output")
+QUALITY = Group("quality", "ADIC")
+STREAM = Group("stream", "Statistics and batches")
+
+
+@dataclass(frozen=True)
+class SettingInfo:
+    """What the docks and the docs need to know of one setting."""
+
     help: str
-    group: str
+    group: Group
     low: float | None
     high: float | None
     paper: Any
@@ -45,7 +67,7 @@ def as_text(value: Any) -> str:
 def setting(
     default: Any,
     limits: tuple[float, float] | None,
-    group: str,
+    group: Group,
     help: str,
     *,
     paper: Any = None,
@@ -53,24 +75,18 @@ def setting(
     logarithmic: bool = False,
 ) -> Any:
     low, high = limits or (None, None)
-    field = Field(default, ge=low, le=high)
-    field.metadata.append(
-        Description(help, group, low, high, default if paper is None else paper, published, logarithmic)
+    declared = Field(default, ge=low, le=high)
+    declared.metadata.append(
+        SettingInfo(help, group, low, high, default if paper is None else paper, published, logarithmic)
     )
-    return field
-
-
-class Stage(NamedTuple):
-    name: str
-    iterations: int
-    count_setting: str | None = None
-    """The setting that holds the number of iterations."""
+    return declared
 
 
 class Settings(BaseModel):
     """What all methods share. The defaults are the default preset."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    stages: ClassVar[tuple[Stage, ...]] = ()
     largest_scale: ClassVar[float] = 1.0
     """Of any view that the method learns from, which sets its need for memory."""
 
@@ -107,12 +123,12 @@ class Settings(BaseModel):
     seed: int = setting(0, (0, 2**31 - 1), STREAM, "Fixes every random draw.")
 
     @classmethod
-    def descriptions(cls) -> dict[str, Description]:
+    def descriptions(cls) -> dict[str, SettingInfo]:
         return {
-            name: replace(about, choices=get_args(field.annotation))
-            for name, field in cls.model_fields.items()
-            for about in field.metadata
-            if isinstance(about, Description)
+            name: replace(about, choices=get_args(declared.annotation))
+            for name, declared in cls.model_fields.items()
+            for about in declared.metadata
+            if isinstance(about, SettingInfo)
         }
 
     @classmethod
@@ -132,13 +148,12 @@ class Settings(BaseModel):
     def is_continual(self) -> bool:
         return False
 
-    def stages(self) -> list[Stage]:
-        return []
+    def iterations_of(self, stage: Stage) -> int:
+        return getattr(self, stage.count_setting) if stage.count_setting else 1
 
     def bearing_on(self, stage: Stage) -> dict[str, Any]:
         """The settings on which a stage's iterations depend."""
-        stages = self.stages()
-        later = {DISPLAY, OUTPUT, QUALITY, *(other.name for other in stages[stages.index(stage) + 1 :])}
+        later = {DISPLAY, OUTPUT, QUALITY, *self.stages[self.stages.index(stage) + 1 :]}
         unrelated = {name for name, about in self.descriptions().items() if about.group in later}
         return self.model_dump(exclude=unrelated | {stage.count_setting or ""})
 
@@ -156,9 +171,9 @@ def batches_setting(default: int, paper: int) -> Any:
 def with_default(settings: type[Settings], name: str, default: Any) -> Any:
     """An inherited setting with another default, and the same value under the paper preset."""
     about = settings.descriptions()[name]
-    field = Field(default, ge=about.low, le=about.high)
-    field.metadata.append(about)
-    return field
+    declared = Field(default, ge=about.low, le=about.high)
+    declared.metadata.append(about)
+    return declared
 
 
 class AdaptingSettings(Settings):
@@ -226,11 +241,6 @@ class TeacherStudentSettings(LearningSettings):
     min_size: int = with_default(LearningSettings, "min_size", 20)
 
 
-def label_threshold_setting(default: float, group: str) -> Any:
+def label_threshold_setting(default: float, group: Group) -> Any:
     help = "The teacher's label is made hard, with foreground from this probability on. 0 keeps it soft."
     return setting(default, (0, 0.9), group, help, paper=0.0)
-
-
-class PTBNSettings(AdaptingSettings):
-    def stages(self) -> list[Stage]:
-        return [Stage("Test statistics", 1)]

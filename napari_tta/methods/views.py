@@ -11,7 +11,7 @@ from napari_tta.methods.draws import Draws
 from napari_tta.methods.learning import pixel_sum
 from napari_tta.methods.settings import VIEW_SCALES
 from napari_tta.models.card import ModelCard
-from napari_tta.models.resampling import interpolate
+from napari_tta.preprocessing.resampling import interpolate
 
 # Bits 0 and 1 flip the last two axes, and bit 2 swaps them. Each prefix is as varied as it can be.
 _SYMMETRIES = (0, 3, 5, 6, 1, 2, 4, 7)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Fact:
+class CardFact:
     name: str
     text: str
     """The value, as it would be typed."""
@@ -20,14 +20,14 @@ class Fact:
     help: str
 
 
-def facts_of(model: "Model") -> list[Fact]:
+def facts_of(model: "Model") -> list[CardFact]:
     facts = []
     for name, value in model.card.model_dump(mode="json", exclude={"format_version"}).items():
         source: Any = "weights" if name in LAYOUT_FIELDS else "assumed"
         source = "you" if name in model.overrides else "card" if name in model.stored else source
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         facts.append(
-            Fact(name, text, source, f"{ModelCard.model_fields[name].description} {_found(model, name)}".strip())
+            CardFact(name, text, source, f"{ModelCard.model_fields[name].description} {_found(model, name)}".strip())
         )
     return facts
 

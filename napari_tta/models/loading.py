@@ -12,16 +12,16 @@ import torch
 from torch import nn
 
 from napari_tta.errors import NeedsTrust, TTAError, explained
-from napari_tta.models import user_code
-from napari_tta.models.anatomy import CONVOLUTIONS, Anatomy, examine, kind_of_output
 from napari_tta.models.architectures import architecture
 from napari_tta.models.bundled import bundled_models
 from napari_tta.models.card import CODE_FIELDS, ModelCard, Normalization
-from napari_tta.models.card_file import read_card
-from napari_tta.models.checkpoint import Checkpoint, read_checkpoint
 from napari_tta.models.model import Model
-from napari_tta.models.nnunet_folder import card_from_plans, find_checkpoint
-from napari_tta.models.weights import load_weights, recognise
+from napari_tta.models.runtime.anatomy import CONVOLUTIONS, Anatomy, examine, kind_of_output
+from napari_tta.models.sources import user_code
+from napari_tta.models.sources.card_file import read_card
+from napari_tta.models.sources.checkpoint import Checkpoint, read_checkpoint
+from napari_tta.models.sources.nnunet_folder import card_from_plans, find_checkpoint
+from napari_tta.models.sources.weights import load_weights, recognise
 
 Fields = dict[str, Any]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import nn
 
-from napari_tta.models.anatomy import Anatomy
 from napari_tta.models.card import ModelCard
+from napari_tta.models.runtime.anatomy import Anatomy
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_tta.analysis.topology import keep_thin_structures
 from napari_tta.errors import TTAError
 from napari_tta.io.axes import with_axes
 from napari_tta.io.files import read_image, read_labels
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
-from napari_tta.metrics.topology import keep_thin_structures
 from napari_tta.models.card import ModelCard
-from napari_tta.models.grid import Grid
-from napari_tta.models.resampling import area_resize
+from napari_tta.preprocessing.grid import Grid
+from napari_tta.preprocessing.resampling import area_resize
 
 MAX_CLASSES = 128
 _WHITE = 254

@@ -10,15 +10,15 @@ import torch
 from monai.losses import DiceCELoss
 from torch import Tensor, nn
 
+from napari_tta.analysis.overlap import mean_dice
 from napari_tta.errors import TTAError
-from napari_tta.metrics.overlap import mean_dice
-from napari_tta.models.anatomy import Anatomy, main_output
-from napari_tta.models.device import Hardware
 from napari_tta.models.model import Model
-from napari_tta.models.network import Network
+from napari_tta.models.runtime.anatomy import Anatomy, main_output
+from napari_tta.models.runtime.device import Hardware
+from napari_tta.models.runtime.network import Network
 from napari_tta.training.augmentation import augmentation
+from napari_tta.training.configs import TrainingConfig
 from napari_tta.training.examples import Example
-from napari_tta.training.recipes import Recipe
 
 MAX_PATCH_SIDE = {2: 512, 3: 128}
 
@@ -35,7 +35,7 @@ def fit(
     model: Model,
     training: list[Example],
     validation: list[list[Example]],
-    recipe: Recipe,
+    recipe: TrainingConfig,
     hardware: Hardware,
     patch_side: int | None,
     seed: int,

@@ -9,21 +9,21 @@ import torch
 
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.pairing import pair_files
-from napari_tta.models.anatomy import examine
 from napari_tta.models.architectures import architecture
 from napari_tta.models.card import ModelCard
-from napari_tta.models.checkpoint import write_checkpoint
-from napari_tta.models.device import Hardware
 from napari_tta.models.model import Model
+from napari_tta.models.runtime.anatomy import examine
+from napari_tta.models.runtime.device import Hardware
+from napari_tta.models.sources.checkpoint import write_checkpoint
+from napari_tta.training.configs import TrainingConfig
 from napari_tta.training.examples import examples_of, label_values, read_case
 from napari_tta.training.fitting import Epoch, fit
-from napari_tta.training.recipes import Recipe
 
 
 def train(
     folders: Sequence[tuple[Path, Path]],
     out: Path,
-    recipe: Recipe,
+    recipe: TrainingConfig,
     hardware: Hardware,
     *,
     card_fields: dict[str, Any],

@@ -6,8 +6,8 @@ import json
 import torch
 from PIL import Image
 
-from napari_tta.batch.job import ThisProcess
-from napari_tta.batch.recipe import Recipe
+from napari_tta.batch.plan import LocalExecutor
+from napari_tta.batch.spec import AdapterSpec
 from napari_tta.batch.study import Study
 from napari_tta.engine.settings_file import SettingsFile
 from tests import samples
@@ -30,21 +30,21 @@ def save_photos(folder, count, first=0):
     return folder
 
 
-def recipe(checkpoint, method="source", preset="default", card=None, **settings):
-    return Recipe(
+def spec(checkpoint, method="source", preset="default", card=None, **settings):
+    return AdapterSpec(
         str(checkpoint), SettingsFile(method=method, preset=preset, settings=settings, card=card or {}), trust=True
     )
 
 
-def run(checkpoint, inputs, out, *, overwrite=False, stacks=False, crew=None, on_row=lambda row: None, **choices):
+def run(checkpoint, inputs, out, *, overwrite=False, stacks=False, executor=None, on_row=lambda row: None, **choices):
     rows = []
 
     def report(row, progress):
         rows.append(row)
         on_row(row)
 
-    study = Study(recipe(checkpoint, **choices), inputs if isinstance(inputs, list) else [inputs], out, stacks=stacks)
-    study.run(crew or ThisProcess(), overwrite=overwrite, report=report)
+    study = Study(spec(checkpoint, **choices), inputs if isinstance(inputs, list) else [inputs], out, stacks=stacks)
+    study.run(executor or LocalExecutor(), overwrite=overwrite, report=report)
     return rows
 
 

@@ -4,7 +4,7 @@ import sys
 import psutil
 import pytest
 
-from napari_tta.batch.cluster import local_cluster
+from napari_tta.batch.executors.cluster import local_cluster
 from napari_tta.errors import TTAError
 from tests.batch.studies import CONTINUAL, masks, run, save_photos, summary
 from tests.command import napari_tta
@@ -14,8 +14,8 @@ pytest.importorskip("distributed")
 
 @pytest.fixture(scope="module")
 def cluster():
-    with local_cluster(2, "cpu") as crew:
-        yield crew
+    with local_cluster(2, "cpu") as executor:
+        yield executor
 
 
 def test_a_local_cluster_is_two_processes_that_listen_on_loopback_only(cluster):
@@ -38,7 +38,7 @@ def test_masks_are_the_same_however_they_are_spread(cluster, checkpoint, photos,
 
 def test_a_workers_refusal_reaches_the_user(cluster, photos, tmp_path):
     with pytest.raises(TTAError, match=r"absent\.pt is not a file"):
-        run(tmp_path / "absent.pt", photos, tmp_path / "out", crew=cluster)
+        run(tmp_path / "absent.pt", photos, tmp_path / "out", executor=cluster)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="There is no SIGKILL")
@@ -59,7 +59,7 @@ def test_streams_end_the_same_when_a_worker_is_killed_midway(cluster, checkpoint
     choices = CONTINUAL | {"card": {"preprocess": f"{code}:scale"}}
     run(checkpoint, folders, tmp_path / "here", **choices)
 
-    rows = run(checkpoint, folders, tmp_path / "spread", crew=cluster, **choices)
+    rows = run(checkpoint, folders, tmp_path / "spread", executor=cluster, **choices)
 
     assert killed.exists()
     assert masks(tmp_path / "spread") == masks(tmp_path / "here")

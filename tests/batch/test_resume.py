@@ -10,11 +10,11 @@ import torch
 from PIL import Image
 
 import napari_tta as tta
-from napari_tta.batch import ledger
-from napari_tta.batch.ledger import Ledger, NeedsOverwrite
-from napari_tta.batch.snapshots import load_snapshot, save_snapshot
+from napari_tta.batch.results import folder as ledger
+from napari_tta.batch.results.folder import NeedsOverwrite, ResultsFolder
+from napari_tta.batch.results.snapshots import load_snapshot, save_snapshot
 from napari_tta.engine.adapter import Adapter
-from napari_tta.engine.run import Carried
+from napari_tta.engine.run import StreamState
 from napari_tta.errors import TTAError
 from napari_tta.methods.catalogue import METHODS
 from tests.batch.studies import CONTINUAL, masks, run, save_photos, summary
@@ -26,7 +26,8 @@ FIXTURE = Path(__file__).parents[1] / "fixtures/study-v1"
 KILLED_WHILE_WRITING = """
 import os, signal, sys
 from pathlib import Path
-from napari_tta.batch import ledger, stream
+from napari_tta.batch import stream
+from napari_tta.batch.results import folder as ledger
 from tests.batch.studies import CONTINUAL, run
 
 def write_mask(path, mask, write=ledger.write_mask):
@@ -74,7 +75,7 @@ def test_a_killed_stream_replays_from_its_snapshot(unbroken, adapted, checkpoint
 def test_added_files_go_on_from_the_end_of_the_stream(damaged, unbroken, adapted, checkpoint, photos, tmp_path):
     run(checkpoint, photos, tmp_path / "out", **CONTINUAL)
     if damaged:
-        Ledger(tmp_path / "out").snapshot_path("00_mask.png").write_bytes(b"PK")
+        ResultsFolder(tmp_path / "out").snapshot_path("00_mask.png").write_bytes(b"PK")
     adapted.clear()
     run(checkpoint, save_photos(photos, 2, first=4), tmp_path / "out", **CONTINUAL)
     assert (masks(tmp_path / "out"), len(adapted)) == (unbroken, 6 if damaged else 2)
@@ -136,7 +137,7 @@ class Foreign:
 def test_a_snapshot_builds_nothing_but_methods_states(tmp_path):
     foreign = Foreign(str(tmp_path / "built"))
     (tmp_path / "built").unlink()
-    save_snapshot(tmp_path / "named.pt", "lineage", Carried(foreign, 1), CPU)
+    save_snapshot(tmp_path / "named.pt", "lineage", StreamState(foreign, 1), CPU)
     torch.save(foreign, tmp_path / "pickled.pt")
     assert [load_snapshot(tmp_path / name, CPU) for name in ("named.pt", "pickled.pt")] == [None, None]
     assert not (tmp_path / "built").exists()
@@ -144,7 +145,7 @@ def test_a_snapshot_builds_nothing_but_methods_states(tmp_path):
 
 def test_the_first_format_still_opens_and_a_newer_one_is_refused(tmp_path):
     METHODS["tegda"].load()
-    old = Ledger(tmp_path)
+    old = ResultsFolder(tmp_path)
     shutil.copytree(FIXTURE, old.folder)
     (tmp_path / "00_mask.png").touch()
     path = old.snapshot_path("00_mask.png")

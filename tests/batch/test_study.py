@@ -12,11 +12,12 @@ import pytest
 from PIL import Image
 
 import napari_tta as tta
-from napari_tta.batch import ledger, summary
-from napari_tta.batch.cases import Case
-from napari_tta.batch.ledger import Ledger, NeedsOverwrite
+from napari_tta.batch.inputs.study_input import StudyInput
 from napari_tta.batch.progress import Progress
-from napari_tta.batch.summary import EDITED, OUTDATED, Row
+from napari_tta.batch.results import folder as ledger
+from napari_tta.batch.results import summary
+from napari_tta.batch.results.folder import NeedsOverwrite, ResultsFolder
+from napari_tta.batch.results.summary import EDITED, OUTDATED, SummaryRow
 from napari_tta.engine.adapter import Adapter
 from napari_tta.errors import OutOfMemory, TTAError
 from tests.batch import studies
@@ -152,14 +153,14 @@ def test_a_full_disk_ends_the_study_without_a_half_written_file(error, checkpoin
 
 
 def test_two_studies_do_not_share_a_folder(checkpoint, photos, tmp_path):
-    with Ledger(tmp_path / "out").claimed(), pytest.raises(TTAError, match="Another study"):
+    with ResultsFolder(tmp_path / "out").claimed(), pytest.raises(TTAError, match="Another study"):
         run(checkpoint, photos, tmp_path / "out")
 
 
 def test_reading_and_writing_happen_during_adaptation(checkpoint, photos, tmp_path, monkeypatch):
     """Each waits for the other, so taking turns would fail."""
     adapting, read, written = Event(), Event(), Event()
-    adapt, read_case, write_mask, met = Adapter.adapt, Case.read, ledger.write_mask, []
+    adapt, read_case, write_mask, met = Adapter.adapt, StudyInput.read, ledger.write_mask, []
 
     def during(done):
         met.append(adapting.wait(20))
@@ -172,7 +173,9 @@ def test_reading_and_writing_happen_during_adaptation(checkpoint, photos, tmp_pa
         return adapt(adapter, scan)
 
     monkeypatch.setattr(Adapter, "adapt", adapt_slowly)
-    monkeypatch.setattr(Case, "read", lambda c, *a: (c.path.name == "02.png" and during(read)) or read_case(c, *a))
+    monkeypatch.setattr(
+        StudyInput, "read", lambda c, *a: (c.path.name == "02.png" and during(read)) or read_case(c, *a)
+    )
     monkeypatch.setattr(
         ledger,
         "write_mask",
@@ -183,7 +186,7 @@ def test_reading_and_writing_happen_during_adaptation(checkpoint, photos, tmp_pa
 
 
 def test_images_in_memory_and_saves_of_the_summary_do_not_grow_with_the_study(checkpoint, tmp_path, monkeypatch):
-    read_case, images, alive, saves = Case.read, [], [], []
+    read_case, images, alive, saves = StudyInput.read, [], [], []
 
     def read(*arguments):
         scan = read_case(*arguments)
@@ -191,7 +194,7 @@ def test_images_in_memory_and_saves_of_the_summary_do_not_grow_with_the_study(ch
         alive.append(sum(image() is not None for image in images))
         return scan
 
-    monkeypatch.setattr(Case, "read", read)
+    monkeypatch.setattr(StudyInput, "read", read)
     monkeypatch.setattr(summary, "write_csv", lambda *arguments: saves.append(arguments))
     monkeypatch.setattr(summary, "_LEAST_PAUSE_SECONDS", 3600)
     gc.disable()  # Arrays are too few to wake the collector, so they must go without it.
@@ -205,10 +208,10 @@ def test_images_in_memory_and_saves_of_the_summary_do_not_grow_with_the_study(ch
 
 def test_the_time_left_ignores_masks_that_were_kept():
     progress = Progress(100, iter([0, 50, 80, 110]).__next__)
-    progress.note(Row("a", "a_mask.png", reused=True))
+    progress.note(SummaryRow("a", "a_mask.png", reused=True))
     assert str(progress) == "1 of 100"
     for name in "bc":
-        progress.note(Row(name, f"{name}_mask.png"))
+        progress.note(SummaryRow(name, f"{name}_mask.png"))
     assert str(progress) == "3 of 100, about 48 min left"
 
 

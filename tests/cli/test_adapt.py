@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 import napari_tta as tta
-from napari_tta.metrics.overlap import dice
+from napari_tta.analysis.overlap import dice
 from tests.command import napari_tta
 from tests.io.test_files import OBLIQUE
 from tests.samples import organs, vessels

@@ -10,10 +10,10 @@ from PIL import Image
 from scipy import stats
 
 import napari_tta as tta
+from napari_tta.analysis.overlap import dice
 from napari_tta.errors import TTAError
 from napari_tta.methods.baselines.tent import TENT
 from napari_tta.methods.catalogue import METHODS
-from napari_tta.metrics.overlap import dice
 from tests.command import napari_tta
 from tests.samples import organs, tiny_unet, vessels
 

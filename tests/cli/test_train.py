@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 
 import napari_tta as tta
-from napari_tta.metrics.overlap import dice, mean_dice
+from napari_tta.analysis.overlap import dice, mean_dice
 from napari_tta.models.bundled import bundled_models
 from napari_tta.training.augmentation import augmentation
 from tests.command import napari_tta

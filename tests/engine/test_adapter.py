@@ -6,9 +6,10 @@ import pytest
 import torch
 
 import napari_tta as tta
+from napari_tta.analysis.overlap import dice, mean_dice
 from napari_tta.engine import export
 from napari_tta.errors import Stopped
-from napari_tta.metrics.overlap import dice, mean_dice
+from napari_tta.methods.tegda.settings import UPDATES
 from tests.oracle.common import use_batch_statistics
 from tests.oracle.tegda import PlainTEGDA, adic
 from tests.samples import organs, tiny_unet, vessels
@@ -151,7 +152,7 @@ def test_a_volume_is_adapted_in_near_equal_batches_as_the_oracle_does(organ_net)
     from napari_tta.methods.draws import Draws
 
     volume, one = organs((13, 48, 40))[0], adapter(organ_net, "tegda", preset="paper")
-    plain, draws = PlainTEGDA(organ_net, "deep", one.settings), Draws((0, 0)).at("Guided updates", 1).at
+    plain, draws = PlainTEGDA(organ_net, "deep", one.settings), Draws((0, 0)).at(UPDATES.draw_key, 1).at
     expected = torch.cat([plain.update(batch, draws(i)) for i, batch in enumerate(as_batch(volume).split([7, 6]))])
     np.testing.assert_allclose(one.adapt(volume).probability, expected.transpose(0, 1), atol=2e-3)
 

@@ -7,20 +7,20 @@ from scipy.stats import entropy
 from torch import nn
 
 import napari_tta as tta
-from napari_tta.engine.gaps import bridges
-from napari_tta.engine.heat import heat_map
-from napari_tta.engine.maps import Decoding, decode
+from napari_tta.analysis.overlap import dice
 from napari_tta.io.scan import Scan
-from napari_tta.methods.adic import Votes
 from napari_tta.methods.base import Batch
 from napari_tta.methods.catalogue import METHODS
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.estimators import Estimators
+from napari_tta.methods.quality.adic import Votes
+from napari_tta.methods.quality.estimators import Estimators
 from napari_tta.methods.topotta.fading import faded
 from napari_tta.methods.views import mean_over_symmetries
-from napari_tta.metrics.overlap import dice
 from napari_tta.models.card import ModelCard
-from napari_tta.models.grid import Grid
+from napari_tta.postprocessing.decoding import Decoding, decode
+from napari_tta.postprocessing.gaps import bridges
+from napari_tta.postprocessing.heat import heat_map
+from napari_tta.preprocessing.grid import Grid
 from tests.engine.test_adapter import BREAKS, adapter, as_batch
 from tests.samples import organs, vessels
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import napari_tta as tta
-from napari_tta.engine.graphs import Replayer
-from napari_tta.metrics.overlap import dice
+from napari_tta.analysis.overlap import dice
+from napari_tta.engine.devices.graphs import Replayer
 from tests.engine.tape import Recorder
 from tests.engine.test_adapter import BREAKS, adapter
 from tests.samples import TinyUNet, vessels

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_tta as tta
+from napari_tta.analysis.overlap import dice
+from napari_tta.analysis.topology import count_components
 from napari_tta.engine.export import save_mask
-from napari_tta.engine.tiles import Tiling
 from napari_tta.methods.topotta.method import TopoTTA
-from napari_tta.metrics.overlap import dice
-from napari_tta.metrics.topology import count_components
+from napari_tta.preprocessing.tiles import Tiling
 from tests.engine.test_adapter import adapter, as_batch
 from tests.io.test_files import OBLIQUE
 from tests.samples import tiny_unet, trained, vessels
@@ -111,7 +111,7 @@ def test_tiles_shrink_after_memory_runs_out_and_their_size_is_recorded(vessel_ne
     update, image = TopoTTA.update, vessels((300, 300), lines=9)[0]
 
     def frugal(method, state, batch, stage, draws):
-        if stage.startswith("Stage 2") and batch.images.numel() > 200 * 200:
+        if stage.id == "breaks" and batch.images.numel() > 200 * 200:
             raise torch.OutOfMemoryError("CUDA out of memory.")
         return update(method, state, batch, stage, draws)
 

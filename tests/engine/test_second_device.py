@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import napari_tta as tta
+from napari_tta.analysis.overlap import dice
 from napari_tta.engine import export
-from napari_tta.engine.inspection_lessons import close_up, pseudo_label
+from napari_tta.engine.inspection.lessons import close_up, pseudo_label
 from napari_tta.methods.catalogue import METHODS
-from napari_tta.metrics.overlap import dice
 from tests.engine.second_device import DEVICE, SecondDevice
 from tests.engine.test_adapter import BREAKS
 from tests.models.test_architectures import TRAINABLE, built

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import napari_tta as tta
-from napari_tta.metrics.overlap import dice
+from napari_tta.analysis.overlap import dice
 from tests.engine.test_adapter import adapter, as_batch
 from tests.samples import tiny_unet, trained, vessels
 

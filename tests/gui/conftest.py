@@ -26,7 +26,7 @@ def own_settings(tmp_path_factory):
 
 @pytest.fixture
 def user(make_napari_viewer, qtbot, monkeypatch):
-    from napari_tta.gui.dock import AdaptDock
+    from napari_tta.gui.adapt.dock import AdaptDock
 
     viewer = make_napari_viewer(show=True)
     dock = AdaptDock(viewer)

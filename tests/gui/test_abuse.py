@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from napari.layers import Image, Labels
 
-from napari_tta.gui.frames import Overlay, render
-from napari_tta.gui.overlays import is_overlay
-from napari_tta.gui.regions import Part
+from napari_tta.gui.jobs.rendering import Overlay, render
+from napari_tta.gui.layers.overlays import is_overlay
+from napari_tta.gui.layers.regions import Part
 from tests.gui.user import GAPPED, SHORT
 from tests.samples import organs, vessels
 

@@ -10,7 +10,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog
 
 from napari_tta.engine.adapter import Adapter
-from napari_tta.gui.batch_dock import BatchDock
+from napari_tta.gui.batch.dock import BatchDock
 from tests.batch.studies import masks, save_model, save_photos
 from tests.command import napari_tta
 
@@ -112,7 +112,7 @@ def test_stop_and_run_resume_and_other_settings_ask_first(user, batch, tmp_path,
 
 def test_opening_the_dock_does_not_import_torch():
     code = (
-        "import sys, napari; from napari_tta.gui.batch_dock import BatchDock; from napari.qt import get_qapp;"
+        "import sys, napari; from napari_tta.gui.batch.dock import BatchDock; from napari.qt import get_qapp;"
         "viewer = napari.Viewer(show=False); dock = BatchDock(viewer); dock.show(); get_qapp().processEvents();"
         "print('torch' in sys.modules); viewer.close()"
     )

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from napari_tta.gui.dock import AdaptDock
+from napari_tta.gui.adapt.dock import AdaptDock
 from tests.command import napari_tta
 from tests.gui.user import GAPPED
 

@@ -10,7 +10,7 @@ from PIL import Image
 from qtpy.QtCore import QPoint
 
 import napari_tta as tta
-from napari_tta.gui.frames import Overlay
+from napari_tta.gui.jobs.rendering import Overlay
 from napari_tta.methods.catalogue import METHODS
 from napari_tta.methods.topotta.method import TopoTTA
 from tests.command import napari_tta

@@ -11,8 +11,8 @@ from PIL import Image
 from qtpy.QtCore import Qt
 
 import napari_tta as tta
-from napari_tta.gui.regions import Part
-from napari_tta.metrics.overlap import dice
+from napari_tta.analysis.overlap import dice
+from napari_tta.gui.layers.regions import Part
 from tests.samples import tiny_unet, vessels
 
 IMAGE, TRUTH = vessels((200, 260), lines=6)

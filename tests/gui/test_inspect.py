@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from qtpy.QtCore import QPoint, Qt
 
-from napari_tta.engine.inspection import Score
-from napari_tta.engine.inspection_lessons import close_up
-from napari_tta.engine.inspection_places import Kind
-from napari_tta.gui.frames import Overlay
-from napari_tta.gui.inspect import curves_page
-from napari_tta.gui.regions import Part
-from napari_tta.metrics.distance import hd95
-from napari_tta.metrics.overlap import dice
-from napari_tta.metrics.topology import betti_numbers
+from napari_tta.analysis.distance import hd95
+from napari_tta.analysis.overlap import dice
+from napari_tta.analysis.topology import betti_numbers
+from napari_tta.engine.inspection.lessons import close_up
+from napari_tta.engine.inspection.places import Kind
+from napari_tta.engine.inspection.scores import Score
+from napari_tta.gui.inspect.pages import curves as curves_page
+from napari_tta.gui.jobs.rendering import Overlay
+from napari_tta.gui.layers.regions import Part
 from tests.engine.test_adapter import BREAKS, adapter
 from tests.gui.user import GAPPED, TRUTH
 from tests.samples import organs, vessels
@@ -77,7 +77,7 @@ def test_a_key_visits_the_gap_in_a_part_of_a_transformed_layer(tiny, inspector):
     row, column = source.world_to_data(tiny.viewer.scene.camera.center[1:])
     assert abs(column - 40) < 3
     assert abs(row - np.flatnonzero(TRUTH[:32, 40]).mean()) < 4
-    ring = inspector.guide.ring
+    ring = inspector.navigator.ring
     np.testing.assert_allclose(ring.data_to_world(ring.data[0]), source.data_to_world((row, column)))
     tiny.scrub(0)
     assert not len(ring.data)

@@ -9,7 +9,7 @@ import pytest
 
 from napari_tta.methods.topotta.method import TopoTTA
 from napari_tta.methods.topotta.settings import BREAKS
-from napari_tta.models.network import Network
+from napari_tta.models.runtime.network import Network
 from tests.samples import vessels
 
 

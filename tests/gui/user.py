@@ -3,7 +3,7 @@
 from qtpy.QtCore import QPointF, Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
-from napari_tta.gui.frames import Overlay
+from napari_tta.gui.jobs.rendering import Overlay
 from tests.samples import vessels
 
 SHORT = {"stage1_iterations": 1, "stage2_iterations": 1, "dropout_passes": 2}

@@ -7,9 +7,9 @@ import torch
 
 from napari_tta import load_model
 from napari_tta.methods.base import Batch
-from napari_tta.models.device import choose_hardware
-from napari_tta.models.network import Network
-from napari_tta.models.statistics import live_statistics
+from napari_tta.models.runtime.device import choose_hardware
+from napari_tta.models.runtime.network import Network
+from napari_tta.models.runtime.statistics import live_statistics
 
 
 def in_float64(module):

@@ -11,11 +11,11 @@ from torch import nn
 from torch.nn import functional
 
 import napari_tta as tta
+from napari_tta.analysis.overlap import dice
 from napari_tta.errors import TTAError
 from napari_tta.methods.catalogue import METHODS
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.views import View
-from napari_tta.metrics.overlap import dice
 from tests.methods.harness import assert_same_weights, batch_of, in_float64
 from tests.samples import tiny_unet, vessels
 
@@ -47,7 +47,7 @@ class Stream:
             batch, self.draws = batch_of(self.network, images), Draws((index,))
             self.state = self.method.begin(self.state if self.method.settings.is_continual else None)
             for stage in self.method.stages():
-                self.state, self.outcome = self.method.update(self.state, batch, stage.name, self.draws)
+                self.state, self.outcome = self.method.update(self.state, batch, stage, self.draws)
             with torch.no_grad():
                 one_pass = self.network.logits(images, self.outcome.weights, *self.outcome.patches(batch))
                 logits = self.outcome.predict(batch) if self.outcome.predict else one_pass

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from napari_tta import TTAError
-from napari_tta.models.device import choose_hardware
+from napari_tta.models.runtime.device import choose_hardware
 
 
 @pytest.mark.parametrize("shape", [(2, 6, 6), (6, 1, 6), (6, 6, 6)])

@@ -3,8 +3,8 @@ import torch
 from torch import nn
 
 import napari_tta as tta
-from napari_tta.models.device import choose_hardware
-from napari_tta.models.network import Network
+from napari_tta.models.runtime.device import choose_hardware
+from napari_tta.models.runtime.network import Network
 
 
 def block(channels):

@@ -11,7 +11,7 @@ from torch import nn
 import napari_tta as tta
 from napari_tta.errors import TTAError
 from napari_tta.models.architectures import architecture
-from napari_tta.models.nnunet_folder import card_from_plans, find_checkpoint
+from napari_tta.models.sources.nnunet_folder import card_from_plans, find_checkpoint
 
 EXTRA = "dynamic_network_architectures"
 LABELS = {"background": 0, "rim": 1, "core": 2}

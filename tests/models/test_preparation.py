@@ -9,12 +9,12 @@ from monai import transforms
 from PIL import Image
 
 import napari_tta as tta
-from napari_tta.engine.subject import prepare
 from napari_tta.io.axes import with_axes
 from napari_tta.io.files import read_image
 from napari_tta.io.scan import Scan
 from napari_tta.models.card import ModelCard
-from napari_tta.models.resampling import area_resize
+from napari_tta.preprocessing.prepared import prepare
+from napari_tta.preprocessing.resampling import area_resize
 from tests.io.test_files import SAGITTAL
 from tests.samples import organs, vessels
 

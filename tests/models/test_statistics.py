@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from napari_tta.models.statistics import fixed_statistics, live_statistics, measure_statistics
+from napari_tta.models.runtime.statistics import fixed_statistics, live_statistics, measure_statistics
 from tests.methods.harness import in_float64
 from tests.samples import tiny_unet
 

@@ -11,12 +11,12 @@ from napari.layers import Labels
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_tta.engine.inspection import Reference
-from napari_tta.gui.frames import Comparisons, Overlay
-from napari_tta.gui.overlays import Overlays, is_overlay
-from napari_tta.gui.session import Session
-from napari_tta.gui.styles import CHANGE_COLOURS, ERROR_COLOURS
-from napari_tta.gui.widgets import aside, button, combo, form, legend, plain_label, row
+from napari_tta.engine.inspection.scores import Reference
+from napari_tta.gui.jobs.rendering import Comparisons, Overlay
+from napari_tta.gui.jobs.session import Session
+from napari_tta.gui.layers.overlays import Overlays, is_overlay
+from napari_tta.gui.layers.styles import CHANGE_COLOURS, ERROR_COLOURS
+from napari_tta.gui.widgets.basics import aside, button, combo, form, legend, plain_label, row
 from napari_tta.methods.catalogue import METHODS
 from napari_tta.methods.settings import as_text
 

@@ -5,9 +5,9 @@ from typing import Any
 import napari
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from napari_tta.gui.dock import AdaptDock, dock_opened
+from napari_tta.gui.adapt.dock import AdaptDock, dock_opened
 from napari_tta.gui.inspect.inspector import Inspector
-from napari_tta.gui.widgets import Dock, button, form, plain_label
+from napari_tta.gui.widgets.basics import Dock, button, form, plain_label
 
 
 class InspectDock(Dock):

@@ -2,17 +2,17 @@
 
 from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
 
-from napari_tta.gui.dock import AdaptDock
-from napari_tta.gui.inspect.breaks_page import BreaksPage
+from napari_tta.gui.adapt.dock import AdaptDock
 from napari_tta.gui.inspect.comparison_panel import ComparisonPanel
-from napari_tta.gui.inspect.curves_page import CurvesPage
-from napari_tta.gui.inspect.guide import Guide
-from napari_tta.gui.inspect.page import Page
-from napari_tta.gui.inspect.places_page import PlacesPage
-from napari_tta.gui.inspect.sweep_page import SweepPage
-from napari_tta.gui.session import Job
-from napari_tta.gui.status import Status
-from napari_tta.gui.timeline import Timeline
+from napari_tta.gui.inspect.navigator import Navigator
+from napari_tta.gui.inspect.pages.base import Page
+from napari_tta.gui.inspect.pages.breaks import BreaksPage
+from napari_tta.gui.inspect.pages.curves import CurvesPage
+from napari_tta.gui.inspect.pages.places import PlacesPage
+from napari_tta.gui.inspect.pages.sweep import SweepPage
+from napari_tta.gui.jobs.session import Job
+from napari_tta.gui.widgets.status import Status
+from napari_tta.gui.widgets.timeline import Timeline
 from napari_tta.methods.settings import Settings
 
 
@@ -21,10 +21,10 @@ class Inspector(QWidget):
         super().__init__()
         self._adapt, self._viewer, self.session = adapt, adapt.viewer, adapt.session
         session = self.session
-        self.guide = Guide(adapt.viewer, adapt.overlays)
+        self.navigator = Navigator(adapt.viewer, adapt.overlays)
         self.comparisons = ComparisonPanel(adapt.viewer, session, adapt.overlays)
-        self.curves, self.places = CurvesPage(session, self.guide), PlacesPage(session, self.guide)
-        self.breaks, self.sweep = BreaksPage(session, self.guide), SweepPage(session)
+        self.curves, self.places = CurvesPage(session, self.navigator), PlacesPage(session, self.navigator)
+        self.breaks, self.sweep = BreaksPage(session, self.navigator), SweepPage(session)
         self._pages = {"Curves": self.curves, "Places": self.places, "Pseudo-breaks": self.breaks, "Sweep": self.sweep}
         self.tabs = QTabWidget()
         for title, page in self._pages.items():
@@ -60,7 +60,7 @@ class Inspector(QWidget):
         for page in self._pages.values():
             page.release()
         self.comparisons.release()
-        self.guide.release()
+        self.navigator.release()
         self.session.inspect()
 
     def _next_job(self) -> Job | None:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from napari_tta.errors import TTAError
-from napari_tta.methods.base import Batch, Outcome, Rewiring, unchanged
+from napari_tta.methods.base import Batch, Rewiring, UpdateResult, unchanged
 from napari_tta.methods.baselines.norms import per_channel
-from napari_tta.models.network import Network
+from napari_tta.models.runtime.network import Network
 
 _NEUTRAL = {"weight": 1.0, "bias": 0.0}
 
@@ -42,13 +42,13 @@ class Affine:
         """Views of the vector, by the names of parameters."""
         return dict(zip(self._parts, values.split([len(part) for part in self._parts.values()]), strict=True))
 
-    def outcome(self, values: Tensor, loss: Tensor | None = None) -> Outcome:
+    def outcome(self, values: Tensor, loss: Tensor | None = None) -> UpdateResult:
         """The network with these scales and shifts."""
         parts, weights = self.named(values), self._network.source_weights
         if self._starts:
             places = torch.cat([start + torch.arange(len(parts[key])) for key, start in self._starts.items()])
             weights = weights.index_copy(0, places.to(weights.device), torch.cat([parts[key] for key in self._starts]))
-        return Outcome(weights, self._rewiring(parts), None if loss is None else loss.detach())
+        return UpdateResult(weights, self._rewiring(parts), None if loss is None else loss.detach())
 
     def logits(self, values: Tensor, batch: Batch) -> Tensor:
         """With the test statistics."""

@@ -7,17 +7,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_tta.methods.base import Batch, Method, Outcome
+from napari_tta.methods.base import Batch, Method, UpdateResult
 from napari_tta.methods.baselines.probabilities import as_logits
 from napari_tta.methods.baselines.settings import CoTTASettings
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.learning import Learner, hard_classes
+from napari_tta.methods.learning import AdamState, hard_classes
+from napari_tta.methods.settings import Stage
 from napari_tta.methods.views import View
 
 
 @dataclass(frozen=True)
 class State:
-    student: Learner
+    student: AdamState
     teacher: Tensor
 
 
@@ -26,9 +27,9 @@ class CoTTA(Method[CoTTASettings]):
 
     def begin(self, carried: State | None) -> State:
         source = self.network.source_weights
-        return carried or State(Learner.of(source), source)
+        return carried or State(AdamState.of(source), source)
 
-    def update(self, state: State, batch: Batch, stage: str, draws: Draws) -> tuple[State, Outcome]:
+    def update(self, state: State, batch: Batch, stage: Stage, draws: Draws) -> tuple[State, UpdateResult]:
         network, settings, source = self.network, self.settings, self.network.source_weights
         views = [View.drawn(draws.at("views", n), network.card, source.device) for n in range(settings.teacher_views)]
         target = hard_classes(self._teach(state.teacher, views, batch))
@@ -41,7 +42,7 @@ class CoTTA(Method[CoTTASettings]):
         restored = draws.at("restore").uniform(source.shape, source.device) < settings.restore_rate
         student = replace(student, values=torch.where(restored, source, student.values))
         predict = partial(self._teach, teacher, views)
-        return State(student, teacher), Outcome(teacher, loss=loss.detach(), pseudo_label=target, predict=predict)
+        return State(student, teacher), UpdateResult(teacher, loss=loss.detach(), pseudo_label=target, predict=predict)
 
     @torch.no_grad()
     def _teach(self, teacher: Tensor, views: list[View], batch: Batch) -> Tensor:

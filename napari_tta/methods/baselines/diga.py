@@ -12,13 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from napari_tta.errors import TTAError
-from napari_tta.methods.base import Batch, Method, Outcome
+from napari_tta.methods.base import Batch, Method, UpdateResult
 from napari_tta.methods.baselines.norms import per_channel
 from napari_tta.methods.baselines.probabilities import as_logits
 from napari_tta.methods.baselines.settings import DIGASettings
 from napari_tta.methods.draws import Draws
-from napari_tta.models.anatomy import CONVOLUTIONS
-from napari_tta.models.resampling import interpolate
+from napari_tta.methods.settings import Stage
+from napari_tta.models.runtime.anatomy import CONVOLUTIONS
+from napari_tta.preprocessing.resampling import interpolate
 
 Prototypes = tuple[Tensor | None, ...]
 """The mean feature of each class, or None for one that was not seen."""
@@ -62,13 +63,13 @@ class DIGA(Method[DIGASettings]):
         return State(self._history(carried) if carried else (None,) * classes, sums, sums.new_zeros(classes))
 
     @torch.no_grad()
-    def update(self, state: State, batch: Batch, stage: str, draws: Draws) -> tuple[State, Outcome]:
+    def update(self, state: State, batch: Batch, stage: Stage, draws: Draws) -> tuple[State, UpdateResult]:
         probabilities, features = self._see(batch)
         best = probabilities.amax(dim=1, keepdim=True)
         members = ((probabilities == best) & (best >= self.settings.confidence)).flatten(2).to(features.dtype)
         sums = torch.einsum("bcn,bfn->cf", members, features.flatten(2))
         state = State(state.history, state.sums + sums, state.counts + members.sum(dim=(0, 2)))
-        return state, Outcome(self.network.source_weights, predict=partial(self._predict, state))
+        return state, UpdateResult(self.network.source_weights, predict=partial(self._predict, state))
 
     def _history(self, state: State) -> Prototypes:
         """With the present image."""

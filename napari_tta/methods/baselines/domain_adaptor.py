@@ -6,13 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from napari_tta.methods.base import Batch, Method, Outcome
+from napari_tta.methods.base import Batch, Method, UpdateResult
 from napari_tta.methods.baselines.affine import Affine
 from napari_tta.methods.baselines.norms import moments_of, normalizing_by, require_batch_norms
 from napari_tta.methods.baselines.probabilities import pixel_entropy
 from napari_tta.methods.baselines.settings import DomainAdaptorSettings
 from napari_tta.methods.draws import Draws
-from napari_tta.models.statistics import MeanAndVariance, blend
+from napari_tta.methods.settings import Stage
+from napari_tta.models.runtime.statistics import MeanAndVariance, blend
 
 _LEAST_TEMPERATURE = 1e-6
 
@@ -34,7 +35,7 @@ class DomainAdaptor(Method[DomainAdaptorSettings]):
     def begin(self, carried: None) -> Tensor:
         return torch.zeros_like(self.affine.source)
 
-    def update(self, state: Tensor, batch: Batch, stage: str, draws: Draws) -> tuple[Tensor, Outcome]:
+    def update(self, state: Tensor, batch: Batch, stage: Stage, draws: Draws) -> tuple[Tensor, UpdateResult]:
         folded = self._folded(batch)
         tracked = (folded + state).requires_grad_()
         logits = self.affine.logits(tracked, batch)

@@ -6,14 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from napari_tta.methods.base import Batch, Method, Outcome
+from napari_tta.methods.base import Batch, Method, UpdateResult
 from napari_tta.methods.baselines.norms import moments_of, require_batch_norms
 from napari_tta.methods.baselines.probabilities import as_logits, pixel_entropy
 from napari_tta.methods.baselines.settings import InTEntSettings
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.learning import hard_classes, pixel_sum
-from napari_tta.models.network import Patch
-from napari_tta.models.statistics import Moments, fixed_statistics
+from napari_tta.methods.settings import Stage
+from napari_tta.models.runtime.network import Overrides
+from napari_tta.models.runtime.statistics import Moments, fixed_statistics
 
 
 class InTEnt(Method[InTEntSettings]):
@@ -23,8 +24,8 @@ class InTEnt(Method[InTEntSettings]):
         require_batch_norms(self.network, "InTEnt")
         return []
 
-    def update(self, state: None, batch: Batch, stage: str, draws: Draws) -> tuple[None, Outcome]:
-        return None, Outcome(self.network.source_weights, predict=self._predict)
+    def update(self, state: None, batch: Batch, stage: Stage, draws: Draws) -> tuple[None, UpdateResult]:
+        return None, UpdateResult(self.network.source_weights, predict=self._predict)
 
     def _predict(self, batch: Batch) -> Tensor:
         network, weights, mixes = self.network, self.network.source_weights, self.settings.mixes
@@ -39,7 +40,7 @@ class InTEnt(Method[InTEntSettings]):
         shares = ((highest - entropies) / (highest - lowest)).nan_to_num(0).softmax(dim=0)
         return as_logits(torch.einsum("mb,mb...->b...", shares, torch.stack(logits).softmax(dim=2)))
 
-    def _test_moments(self, batch: Batch, statistics: Patch) -> Moments:
+    def _test_moments(self, batch: Batch, statistics: Overrides) -> Moments:
         """What PTBN normalises with. Beneath its patch, a layer holds statistics unless it is to measure its input."""
         moments: Moments = {}
 

@@ -5,14 +5,15 @@ from typing import Any
 
 from torch import Tensor
 
-from napari_tta.methods.base import Batch, Outcome
+from napari_tta.methods.base import Batch, UpdateResult
 from napari_tta.methods.baselines.norms import NEVER_POOLED, frozen, normalizing_by, require_batch_norms
 from napari_tta.methods.baselines.settings import MEDIANS
 from napari_tta.methods.baselines.tent import TENT
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.learning import Learner
-from napari_tta.models.network import Patch
-from napari_tta.models.statistics import MeanAndVariance, blend
+from napari_tta.methods.learning import AdamState
+from napari_tta.methods.settings import Stage
+from napari_tta.models.runtime.network import Overrides
+from napari_tta.models.runtime.statistics import MeanAndVariance, blend
 
 
 class MedBN(TENT):
@@ -22,7 +23,7 @@ class MedBN(TENT):
         require_batch_norms(self.network, "MedBN")
         return [NEVER_POOLED, *super().notes()]
 
-    def update(self, state: Learner, batch: Batch, stage: str, draws: Draws) -> tuple[Learner, Outcome]:
+    def update(self, state: AdamState, batch: Batch, stage: Stage, draws: Draws) -> tuple[AdamState, UpdateResult]:
         if stage == MEDIANS:
             outcome = self.affine.outcome(state.values)
         else:
@@ -41,7 +42,7 @@ class MedBN(TENT):
         return blend(layer, (median, (values - median[:, None]).square().mean(dim=1)), self.settings.test_statistics)
 
 
-def _nested(inner: Patch, outer: Patch) -> Patch:
+def _nested(inner: Overrides, outer: Overrides) -> Overrides:
     """One patch that does what the two do in turn."""
 
     def both(name: str) -> Any:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from napari_tta.errors import TTAError
-from napari_tta.models.network import Network, Patch
-from napari_tta.models.statistics import MeanAndVariance, Moments
+from napari_tta.models.runtime.network import Network, Overrides
+from napari_tta.models.runtime.statistics import MeanAndVariance, Moments
 
 Rule = Callable[[str, Any, Tensor], MeanAndVariance]
 """From a layer's name, the layer and its input in at least 32 bits, the statistics to normalise with."""
@@ -22,7 +22,7 @@ def require_batch_norms(network: Network, method: str) -> None:
         raise TTAError(f"{method} cannot run on this network, which has no batch norm layers with stored statistics.")
 
 
-def normalizing_by(rule: Rule, network: Network, chosen: Moments | None = None) -> Patch:
+def normalizing_by(rule: Rule, network: Network, chosen: Moments | None = None) -> Overrides:
     """It replaces any earlier patch of the batch norms. What the rule chooses is noted in `chosen`."""
 
     def normalize(name: str, layer: Any, forward: Any, features: Tensor) -> Tensor:
@@ -39,7 +39,7 @@ def normalizing_by(rule: Rule, network: Network, chosen: Moments | None = None) 
 
 
 @torch.no_grad()
-def frozen(rule: Rule, network: Network, images: Tensor, weights: Tensor, *patches: Patch) -> Patch:
+def frozen(rule: Rule, network: Network, images: Tensor, weights: Tensor, *patches: Overrides) -> Overrides:
     """The statistics that a rule chooses on these images, for any input: so all tiles of an image get the same."""
     chosen: Moments = {}
     network.logits(images, weights, normalizing_by(rule, network, chosen), *patches)

@@ -7,11 +7,12 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from napari_tta.methods.base import Batch, Method, Outcome
+from napari_tta.methods.base import Batch, Method, UpdateResult
 from napari_tta.methods.baselines.affine import Affine
 from napari_tta.methods.baselines.probabilities import pixel_entropy
 from napari_tta.methods.baselines.settings import SARSettings
 from napari_tta.methods.draws import Draws
+from napari_tta.methods.settings import Stage
 
 _MOMENTUM = 0.9
 _LOSS_MOMENTUM = 0.9
@@ -38,7 +39,7 @@ class SAR(Method[SARSettings]):
     def begin(self, carried: State | None) -> State:
         return carried or State(self.affine.source, torch.zeros_like(self.affine.source))
 
-    def update(self, state: State, batch: Batch, stage: str, draws: Draws) -> tuple[State, Outcome]:
+    def update(self, state: State, batch: Batch, stage: Stage, draws: Draws) -> tuple[State, UpdateResult]:
         settings = self.settings
         _, gradient, reliable = self._reliable_entropy(state.values, batch, True)
         uphill = state.values + settings.radius * gradient / (gradient.norm() + 1e-12)

@@ -1,13 +1,14 @@
 """The comparison methods' settings. Their own values are the same under both presets."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from napari_tta.methods.settings import STREAM, AdaptingSettings, LearningSettings, Stage, setting
 
-UPDATES = "Updates"
-MEDIANS = "Median statistics"
-PROTOTYPES = "Prototypes"
-ENSEMBLE = "Ensemble"
+STATISTICS = Stage("statistics", "Test statistics", 0x7CFFA5B0)
+UPDATES = Stage("updates", "Updates", 0x8AF52AAC, "iterations")
+MEDIANS = Stage("medians", "Median statistics", 0xBA05E76D)
+PROTOTYPES = Stage("prototypes", "Prototypes", 0xF39780E0)
+ENSEMBLE = Stage("ensemble", "Ensemble", 0x753D22E6)
 
 
 def _as_published(name: str, value: Any) -> Any:
@@ -21,11 +22,14 @@ def _rate(default: float, help: str, *, published: bool = True) -> Any:
     return setting(default, (1e-7, 1), UPDATES, help, published=published, logarithmic=True)
 
 
+class PTBNSettings(AdaptingSettings):
+    stages = (STATISTICS,)
+
+
 class _UpdatingSettings(AdaptingSettings):
     iterations: int = setting(1, (0, 20), UPDATES, "Updates on each batch.", published=True)
 
-    def stages(self) -> list[Stage]:
-        return [Stage(UPDATES, self.iterations, "iterations")]
+    stages: ClassVar[tuple[Stage, ...]] = (UPDATES,)
 
 
 class _ContinualSettings(LearningSettings):
@@ -37,8 +41,7 @@ class TENTSettings(_ContinualSettings, _UpdatingSettings):
 
 
 class MedBNSettings(TENTSettings):
-    def stages(self) -> list[Stage]:
-        return [Stage(MEDIANS, 1), *super().stages()]
+    stages = (MEDIANS, UPDATES)
 
 
 class CoTTASettings(_ContinualSettings, _UpdatingSettings):
@@ -81,8 +84,7 @@ class DIGASettings(_ContinualSettings):
     )
     test_statistics: float = _as_published("test_statistics", 0.2)
 
-    def stages(self) -> list[Stage]:
-        return [Stage(PROTOTYPES, 1)]
+    stages = (PROTOTYPES,)
 
 
 class DomainAdaptorSettings(_UpdatingSettings):
@@ -104,5 +106,4 @@ class VPTTASettings(_ContinualSettings, _UpdatingSettings):
 class InTEntSettings(AdaptingSettings):
     mixes: int = setting(6, (2, 11), ENSEMBLE, "Mixes of the source's and the image's statistics.", published=True)
 
-    def stages(self) -> list[Stage]:
-        return [Stage(ENSEMBLE, 1)]
+    stages = (ENSEMBLE,)

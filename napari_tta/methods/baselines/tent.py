@@ -4,12 +4,13 @@ from functools import cached_property
 
 from torch import Tensor
 
-from napari_tta.methods.base import Batch, Method, Outcome
+from napari_tta.methods.base import Batch, Method, UpdateResult
 from napari_tta.methods.baselines.affine import Affine
 from napari_tta.methods.baselines.probabilities import pixel_entropy
 from napari_tta.methods.baselines.settings import TENTSettings
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.learning import Learner
+from napari_tta.methods.learning import AdamState
+from napari_tta.methods.settings import Stage
 
 
 class TENT(Method[TENTSettings]):
@@ -22,10 +23,10 @@ class TENT(Method[TENTSettings]):
     def notes(self) -> list[str]:
         return self.affine.notes() + super().notes()
 
-    def begin(self, carried: Learner | None) -> Learner:
-        return carried or Learner.of(self.affine.source)
+    def begin(self, carried: AdamState | None) -> AdamState:
+        return carried or AdamState.of(self.affine.source)
 
-    def update(self, state: Learner, batch: Batch, stage: str, draws: Draws) -> tuple[Learner, Outcome]:
+    def update(self, state: AdamState, batch: Batch, stage: Stage, draws: Draws) -> tuple[AdamState, UpdateResult]:
         tracked = state.tracked()
         loss = pixel_entropy(self.logits(tracked, batch)).mean()
         state = state.stepped(loss, tracked, self.settings.learning_rate)

@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_tta.methods.base import Batch, Method, Outcome
+from napari_tta.methods.base import Batch, Method, UpdateResult
 from napari_tta.methods.baselines.norms import NEVER_POOLED, frozen, moments_of, normalizing_by, require_batch_norms
 from napari_tta.methods.baselines.settings import VPTTASettings
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.learning import Learner
-from napari_tta.models.network import Patch
-from napari_tta.models.statistics import MeanAndVariance, blend
+from napari_tta.methods.learning import AdamState
+from napari_tta.methods.settings import Stage
+from napari_tta.models.runtime.network import Overrides
+from napari_tta.models.runtime.statistics import MeanAndVariance, blend
 
 _SIMILARITY_TEMPERATURE = 0.2
 
@@ -26,7 +27,7 @@ class State:
     """In the stream, with this one."""
     memory: tuple[tuple[Tensor, Tensor], ...] = ()
     """The keys and final prompts of the latest images."""
-    prompt: Learner | None = None
+    prompt: AdamState | None = None
     key: Tensor | None = None
     """This image's low-frequency amplitudes, once its first batch has been seen."""
 
@@ -44,7 +45,7 @@ class VPTTA(Method[VPTTASettings]):
         memory = (*carried.memory, (carried.key, carried.prompt.values))[-self.settings.memory_size :]
         return State(carried.images + 1, memory, carried.prompt)
 
-    def update(self, state: State, batch: Batch, stage: str, draws: Draws) -> tuple[State, Outcome]:
+    def update(self, state: State, batch: Batch, stage: Stage, draws: Draws) -> tuple[State, UpdateResult]:
         network, weights, settings = self.network, self.network.source_weights, self.settings
         state = self._started(state, batch.images) if state.key is None else state
         assert state.prompt is not None
@@ -64,7 +65,7 @@ class VPTTA(Method[VPTTASettings]):
         prompt = state.prompt.stepped(loss, tracked, settings.learning_rate, beta2=0.99)
         prompting = _prompting(prompt.values)
         patch = {**frozen(warm_up, network, batch.images, weights, prompting), **prompting}
-        return replace(state, prompt=prompt), Outcome(weights, lambda extents: patch, loss.detach())
+        return replace(state, prompt=prompt), UpdateResult(weights, lambda extents: patch, loss.detach())
 
     def _started(self, state: State, images: Tensor) -> State:
         """With the prompt of the most similar earlier images, or with none while there are too few of this size."""
@@ -77,11 +78,11 @@ class VPTTA(Method[VPTTASettings]):
             shares = (nearest.values / _SIMILARITY_TEMPERATURE).softmax(dim=0)
             prompt = torch.tensordot(shares, prompts[nearest.indices], dims=1)
         # Adam's moments carry over from image to image.
-        learner = state.prompt if state.prompt and state.prompt.values.shape == key.shape else Learner.of(prompt)
+        learner = state.prompt if state.prompt and state.prompt.values.shape == key.shape else AdamState.of(prompt)
         return replace(state, prompt=replace(learner, values=prompt), key=key)
 
 
-def _prompting(prompt: Tensor) -> Patch:
+def _prompting(prompt: Tensor) -> Overrides:
     """A patch of the whole network, named "", so that every pass sees the prompt, also those that score quality."""
     return {"": partial(_prompted, prompt)}
 

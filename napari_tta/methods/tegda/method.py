@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from napari_tta.methods.adic import SoftAgreement
-from napari_tta.methods.base import Batch, Method, Outcome
+from napari_tta.methods.base import Batch, Method, UpdateResult
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.dropout import Dropout
-from napari_tta.methods.learning import Learner, hard_classes, hardened, pixel_sum, student_and_teacher
+from napari_tta.methods.learning import AdamState, hard_classes, hardened, pixel_sum, student_and_teacher
+from napari_tta.methods.quality.adic import SoftAgreement
+from napari_tta.methods.quality.dropout import Dropout
+from napari_tta.methods.settings import Stage
 from napari_tta.methods.tegda.bank import Bank
 from napari_tta.methods.tegda.settings import TEGDASettings
 from napari_tta.methods.views import mean_over_symmetries
@@ -20,7 +21,7 @@ _UNGUIDED_TEACHER_RATE = 0.1
 
 @dataclass(frozen=True)
 class State:
-    student: Learner
+    student: AdamState
     teacher: Tensor
     bank: Bank
 
@@ -33,7 +34,7 @@ class TEGDA(Method[TEGDASettings]):
         pair = student_and_teacher(self.network.source_weights, carried, self.settings.retention)
         return State(*pair, carried.bank if carried else Bank())
 
-    def update(self, state: State, batch: Batch, stage: str, draws: Draws) -> tuple[State, Outcome]:
+    def update(self, state: State, batch: Batch, stage: Stage, draws: Draws) -> tuple[State, UpdateResult]:
         network, settings, images, weights = self.network, self.settings, batch.images, state.student.values
         dropout = Dropout(network, "network", settings.guidance_rate)
         statistics, tracked, recording = batch.statistics(weights), state.student.tracked(), dropout.recording
@@ -63,7 +64,7 @@ class TEGDA(Method[TEGDASettings]):
             student.values, quality.mean() if settings.guided_update else _UNGUIDED_TEACHER_RATE
         )
         label = hard_classes(refined if settings.refined_loss else taught)
-        return State(student, teacher, bank), Outcome(student.values, loss=loss.detach(), pseudo_label=label)
+        return State(student, teacher, bank), UpdateResult(student.values, loss=loss.detach(), pseudo_label=label)
 
     def _teach(self, state: State, batch: Batch, students: Tensor) -> Tensor:
         statistics = batch.statistics(state.teacher)

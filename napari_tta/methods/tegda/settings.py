@@ -12,10 +12,12 @@ from napari_tta.methods.settings import (
     statistics_setting,
 )
 
-UPDATES = "Guided updates"
+UPDATES = Stage("updates", "Guided updates", 0x10F1E9C6, "iterations")
 
 
 class TEGDASettings(TeacherStudentSettings):
+    stages = (UPDATES,)
+
     iterations: int = setting(1, (0, 20), UPDATES, "Updates on each batch.", published=True)
     learning_rate: float = setting(
         5e-4,
@@ -50,6 +52,3 @@ class TEGDASettings(TeacherStudentSettings):
 
     test_statistics: float = statistics_setting(1.0)
     max_batches: int = batches_setting(4, paper=32)
-
-    def stages(self) -> list[Stage]:
-        return [Stage(UPDATES, self.iterations, "iterations")]

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_tta.methods.draws import Draws
-from napari_tta.models.resampling import interpolate
+from napari_tta.preprocessing.resampling import interpolate
 
 _SURROUNDINGS = 8
 _STRETCH = 32

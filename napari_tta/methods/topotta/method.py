@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from napari_tta.methods.base import Batch, Method, Outcome, Rewiring, unchanged
+from napari_tta.methods.base import Batch, Method, Rewiring, UpdateResult, unchanged
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.learning import Learner, cross_entropy, hard_classes, hardened, student_and_teacher
+from napari_tta.methods.learning import AdamState, cross_entropy, hard_classes, hardened, student_and_teacher
 from napari_tta.methods.settings import VIEW_SCALES, Stage
 from napari_tta.methods.topotta.breaks import make_breaks
 from napari_tta.methods.topotta.fading import faded
@@ -18,9 +18,9 @@ from napari_tta.methods.views import View, mean_over_symmetries
 
 @dataclass(frozen=True)
 class State:
-    student: Learner
+    student: AdamState
     teacher: Tensor
-    routers: Learner | None = None
+    routers: AdamState | None = None
     """None until stage 1 first moves them from zero, where they change nothing."""
 
 
@@ -38,7 +38,7 @@ class TopoTTA(Method[TopoTTASettings]):
     )
 
     def stages(self) -> list[Stage]:
-        return [stage for stage in super().stages() if stage.name != ROUTERS or self._has_routers]
+        return [stage for stage in super().stages() if stage != ROUTERS or self._has_routers]
 
     def notes(self) -> list[str]:
         alone = [] if self._has_routers else ["The encoder has no plain 3×3 convolutions, so stage 2 runs alone."]
@@ -47,21 +47,21 @@ class TopoTTA(Method[TopoTTASettings]):
     def begin(self, carried: State | None) -> State:
         return State(*student_and_teacher(self.network.source_weights, carried, self.settings.retention))
 
-    def update(self, state: State, batch: Batch, stage: str, draws: Draws) -> tuple[State, Outcome]:
+    def update(self, state: State, batch: Batch, stage: Stage, draws: Draws) -> tuple[State, UpdateResult]:
         return self._tune_routers(state, batch) if stage == ROUTERS else self._learn_breaks(state, batch, draws)
 
-    def _tune_routers(self, state: State, batch: Batch) -> tuple[State, Outcome]:
+    def _tune_routers(self, state: State, batch: Batch) -> tuple[State, UpdateResult]:
         network, regions, weights = self.network, self.settings.regions, state.student.values
-        routers = state.routers or Learner.of(weights.new_zeros(sum(router_counts(network, regions))))
+        routers = state.routers or AdamState.of(weights.new_zeros(sum(router_counts(network, regions))))
         statistics, tracked = batch.statistics(weights, self._rewiring(state)), routers.tracked()
         logits = network.logits(
             batch.images, weights, statistics, RoutedEncoder(network, regions, tracked)(batch.extents)
         )
         entropy = cross_entropy(logits.softmax(dim=1), logits).mean()
         state = replace(state, routers=routers.stepped(entropy, tracked, self.settings.router_rate))
-        return state, Outcome(weights, self._rewiring(state), entropy.detach())
+        return state, UpdateResult(weights, self._rewiring(state), entropy.detach())
 
-    def _learn_breaks(self, state: State, batch: Batch, draws: Draws) -> tuple[State, Outcome]:
+    def _learn_breaks(self, state: State, batch: Batch, draws: Draws) -> tuple[State, UpdateResult]:
         settings, images, rewiring = self.settings, batch.images, self._rewiring(state)
         label = hardened(self._teach(state, batch, draws), settings.label_threshold)
         foreground = 1 - label[:, 0]
@@ -80,13 +80,13 @@ class TopoTTA(Method[TopoTTASettings]):
         teacher = student.values.lerp(state.teacher, settings.teacher_momentum)
         found = view.undo(logits.detach().softmax(dim=1), images.shape[2:])[:, 0] < 0.5
         breaks = replace(breaks, student_foreground=found)
-        outcome = Outcome(student.values, rewiring, loss.detach(), breaks, hard_classes(label))
+        outcome = UpdateResult(student.values, rewiring, loss.detach(), breaks, hard_classes(label))
         return State(student, teacher, state.routers), outcome
 
     @torch.no_grad()
     def _teach(self, state: State, batch: Batch, draws: Draws) -> Tensor:
         images, card = batch.images, self.network.card
-        patches = Outcome(state.teacher, self._rewiring(state)).patches(batch)
+        patches = UpdateResult(state.teacher, self._rewiring(state)).patches(batch)
 
         def logits(view: Tensor) -> Tensor:
             return self.network.logits(view, state.teacher, *patches)

@@ -18,7 +18,7 @@ from torch.nn import functional
 from napari_tta.methods.base import Extent
 from napari_tta.methods.constants import device_constant
 from napari_tta.methods.topotta.regions import Regions, regions_of
-from napari_tta.models.network import Network, Patch
+from napari_tta.models.runtime.network import Network, Overrides
 
 
 def router_counts(network: Network, regions: int) -> list[int]:
@@ -36,7 +36,7 @@ class RoutedEncoder:
     routers: Tensor
     """Those of all layers, one after another."""
 
-    def __call__(self, extents: tuple[Extent, ...]) -> Patch:
+    def __call__(self, extents: tuple[Extent, ...]) -> Overrides:
         names, counts = self.network.anatomy.encoder_convolutions, router_counts(self.network, self.regions)
         by_layer = zip(names, self.routers.split(counts), strict=True)
         return {name: partial(_replacement, own, self.regions, extents) for name, own in by_layer}

@@ -14,11 +14,12 @@ from napari_tta.methods.settings import (
     with_default,
 )
 
-ROUTERS = "Stage 1: routers"
-BREAKS = "Stage 2: pseudo-breaks"
+ROUTERS = Stage("routers", "Stage 1: routers", 0xDD4E7946, "stage1_iterations")
+BREAKS = Stage("breaks", "Stage 2: pseudo-breaks", 0x2CC0C651, "stage2_iterations")
 
 
 class TopoTTASettings(TeacherStudentSettings):
+    stages = (ROUTERS, BREAKS)
     largest_scale = max(VIEW_SCALES)
     rates = ("router_rate", "learning_rate")
 
@@ -62,9 +63,3 @@ class TopoTTASettings(TeacherStudentSettings):
     longest_gap: int = with_default(TeacherStudentSettings, "longest_gap", 12)
     batch_size: int = setting(4, (1, 32), STREAM, TeacherStudentSettings.descriptions()["batch_size"].help)
     max_batches: int = batches_setting(1, paper=1)
-
-    def stages(self) -> list[Stage]:
-        return [
-            Stage(ROUTERS, self.stage1_iterations, "stage1_iterations"),
-            Stage(BREAKS, self.stage2_iterations, "stage2_iterations"),
-        ]

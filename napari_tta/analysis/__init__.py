@@ -1,0 +1,1 @@
+"""Masks to scores and places. Knows nothing of torch or Qt."""

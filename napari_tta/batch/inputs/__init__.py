@@ -1,0 +1,1 @@
+"""Finding and reading what a study adapts to."""

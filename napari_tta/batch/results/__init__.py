@@ -1,0 +1,1 @@
+"""A study's results folder: masks, their records, the summary and the state of streams."""

@@ -1,0 +1,152 @@
+"""What a results folder remembers of where its masks came from: a small file for each, so workers need no turns."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+
+from napari_tta.batch.digests import digest_of, file_digest
+from napari_tta.errors import TTAError, explained
+from napari_tta.io.atomic import atomically, write_text
+from napari_tta.io.files import write_mask
+from napari_tta.io.scan import Scan
+from napari_tta.stored import Stored
+
+SUMMARY, SETTINGS = "summary.csv", "settings.json"
+S = TypeVar("S", bound=Stored)
+
+
+class NeedsOverwrite(TTAError):
+    """Going on would replace results that this study would not give."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.reason}: choose another folder, or pass --overwrite."
+
+
+class Manifest(Stored):
+    """All that decides the masks of a folder, but the images."""
+
+    model: str
+    """A hash of the weights and the card."""
+    settings: str
+    """A hash of all settings but the tile."""
+    tile: int
+    tile_fits_memory: bool
+    """Otherwise the user chose it."""
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.model, self.settings, self.tile)
+
+
+class MaskRecord(Stored):
+    input: str
+    mask: str
+    manifest_digest: str
+    input_digest: str
+    lineage: str
+    """A hash of the manifest and of the images before this one in a continual stream."""
+    mask_digest: str = ""
+    adic: float
+    components: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ResultsFolder:
+    out: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.out / ".napari-tta"
+
+    @property
+    def manifest_path(self) -> Path:
+        return self.folder / "study.json"
+
+    def record_path(self, mask: str) -> Path:
+        return self.folder / f"mask-{_short(mask)}.json"
+
+    def snapshot_path(self, first_mask: str) -> Path:
+        return self.folder / f"stream-{_short(first_mask)}.pt"
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """For one study at a time. The system frees the lock of one that was killed."""
+        lock = FileLock(self.folder / "lock", timeout=0)
+        with explained(f"Cannot write to {self.out}"):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except Timeout:
+                raise TTAError(f"Another study is writing to {self.out}: wait, or choose another folder.") from None
+        try:
+            self.clear_partial_files()
+            yield
+        finally:
+            lock.release()
+
+    def clear_partial_files(self) -> None:
+        for leftover in [*self.out.glob(".partial-*"), *self.folder.glob(".partial-*")]:
+            shutil.rmtree(leftover, ignore_errors=True)
+
+    def manifest(self) -> Manifest | None:
+        return _read(Manifest, self.manifest_path)
+
+    def save_manifest(self, manifest: Manifest) -> None:
+        _write(manifest, self.manifest_path)
+
+    def record(self, mask: str) -> MaskRecord | None:
+        """Of a mask that is still there."""
+        return _read(MaskRecord, self.record_path(mask)) if (self.out / mask).exists() else None
+
+    def records(self) -> list[MaskRecord]:
+        found = (_read(MaskRecord, path) for path in self.folder.glob("mask-*.json"))
+        return sorted((one for one in found if one and (self.out / one.mask).exists()), key=lambda one: one.input)
+
+    def is_edited(self, record: MaskRecord) -> bool:
+        return file_digest(self.out / record.mask) != record.mask_digest
+
+    def save(self, mask: Scan, record: MaskRecord) -> None:
+        """In this order, a kill at any point leaves no mask with a missing record, or with another's."""
+        path = self.out / record.mask
+        with atomically(path) as partial:
+            write_mask(partial, mask)
+            path.unlink(missing_ok=True)
+            _write(record.changed(mask_digest=file_digest(partial)), self.record_path(record.mask))
+
+
+def is_output(file: Path) -> bool:
+    """Whether any study made this file, or writes to this folder."""
+    if file.is_dir():
+        return ResultsFolder(file).folder.exists()
+    ledger = ResultsFolder(file.parent)
+    return (ledger.manifest_path if file.name in (SUMMARY, SETTINGS) else ledger.record_path(file.name)).exists()
+
+
+def _short(name: str) -> str:
+    return digest_of(name)[:32]
+
+
+def _read(kind: type[S], path: Path) -> S | None:
+    """A damaged file vouches for nothing, like a missing one."""
+    with explained(f"Cannot read {path}"):
+        try:
+            fields = json.loads(path.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        return kind.model_validate(fields)
+
+
+def _write(document: Stored, path: Path) -> None:
+    # Unlike pydantic, json can write a file name that is not valid Unicode.
+    write_text(path, json.dumps(document.model_dump(), indent=2) + "\n")

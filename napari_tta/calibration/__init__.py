@@ -1,0 +1,1 @@
+"""What suits this model and this image, judged without a label. Knows no single method."""

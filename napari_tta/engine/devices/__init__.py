@@ -1,0 +1,1 @@
+"""Fitting the work to a device: its memory, and CUDA graphs."""

@@ -1,0 +1,39 @@
+"""How much of an image one pass may take, and giving memory back afterwards."""
+
+import ctypes
+import gc
+import math
+import platform
+
+import psutil
+import torch
+
+from napari_tta.models.runtime.network import Network
+
+_MOST_HOST_BYTES = 3 * 2**30
+_FREE_SHARE = 0.6
+# A backward pass keeps about every layer's output, and adds gradients and scratch space.
+_BACKWARD_FACTOR = 1.5
+
+
+def fitting_tile(network: Network, largest_scale: float) -> int:
+    """The side of the largest square or cube that can be learned from, when seen at that scale."""
+    device, dimensions = network.hardware.device, network.card.dimensions
+    if device.type == "cuda":
+        free, budget = torch.cuda.mem_get_info(device)
+        free += torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        budget //= 2
+    else:
+        free, budget = psutil.virtual_memory().available, _MOST_HOST_BYTES
+    # In halves, so that the usual changes in free memory do not change the tiles, and with them the mask.
+    budget >>= max(0, math.ceil(math.log2(budget / (_FREE_SHARE * free))))
+    per_pixel = network.anatomy.values_per_pixel * (2 if network.hardware.bfloat16 else 4) * _BACKWARD_FACTOR
+    return min(4096, int((budget / per_pixel) ** (1 / dimensions) / largest_scale))
+
+
+def release_memory() -> None:
+    """torch's allocator and glibc's both keep what was freed, which after a run is gigabytes."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

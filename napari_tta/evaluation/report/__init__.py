@@ -1,0 +1,1 @@
+"""Scores to tables and a plot."""

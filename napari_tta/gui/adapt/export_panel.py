@@ -1,0 +1,105 @@
+"""Save the step on show."""
+
+from functools import partial
+from pathlib import Path
+
+from napari.components import ViewerModel
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QFileDialog, QWidget
+
+from napari_tta.errors import TTAError
+from napari_tta.gui.adapt.exports import Export, mask_export, step_exports
+from napari_tta.gui.jobs.rendering import Overlay
+from napari_tta.gui.jobs.session import Session
+from napari_tta.gui.layers.layer_image import LayerImage
+from napari_tta.gui.layers.overlays import Overlays, is_overlay
+from napari_tta.gui.widgets.basics import agreed, button, form, plain_label, row
+from napari_tta.io.atomic import refuse_to_replace
+from napari_tta.io.files import split_name
+
+_HELP = {
+    "Mask": "The mask on show, with what you have painted on it, as TIFF, NIfTI or PNG.",
+    "Probability": "The foreground's probability; with several classes, each one's.",
+    "Heat map": "Local ADIC, which is NaN away from any structure.",
+    "Settings": "A file from which `napari-tta adapt --settings` makes this step's mask.",
+    "Checkpoint": "This step's weights with this image's statistics. It leaves out TopoTTA's per-image routers.",
+}
+
+
+class ExportPanel(QWidget):
+    told = Signal(str)
+    failed = Signal(str)
+
+    def __init__(self, viewer: ViewerModel, session: Session, overlays: Overlays) -> None:
+        super().__init__()
+        self._viewer, self._session, self._overlays = viewer, session, overlays
+        self._folder: Path | None = None
+        self.buttons = {name: button(f"{name}…", text, partial(self._export, name)) for name, text in _HELP.items()}
+        mask, *others = self.buttons.values()
+        rows = form(self)
+        rows.setContentsMargins(4, 6, 4, 4)
+        rows.addRow(plain_label("Saves the step on show, on the image's grid and with its spacing and affine."))
+        for widgets in ([mask], others[:2], others[2:]):
+            rows.addRow(row(*widgets))
+
+    def save(self, export: Export) -> None:
+        try:
+            if path := self._ask_where(export):
+                self._session.errand(partial(export.write, path), partial(self._on_saved, path))
+        except TTAError as error:
+            self.failed.emit(str(error))
+
+    def _export(self, name: str) -> None:
+        try:
+            self.save(self._describe(name))
+        except TTAError as error:
+            self.failed.emit(str(error))
+
+    def _describe(self, name: str) -> Export:
+        session = self._session
+        if not (session.request and session.adapter and session.run and session.frame):
+            raise TTAError("There is nothing to export yet: press Run.")
+        source = session.request.image.origin.path
+        stem = split_name(source)[0] if source else "image"
+        if name != "Mask":
+            return step_exports(session.request, session.adapter, session.run, session.frame.step, stem)[name]
+        layer = self._overlays.edits.shown or self._overlays.layers.get(Overlay.MASK)
+        if layer is None:
+            raise TTAError("The mask's layer was deleted: move the step slider or press Run to get it back.")
+        return mask_export(layer, stem, source)
+
+    def _ask_where(self, export: Export) -> Path | None:
+        inputs = self._inputs()
+        folder = self._folder or (inputs[0].parent if inputs[0] else Path.cwd())
+        chosen, _ = QFileDialog.getSaveFileName(
+            self,
+            "Export",
+            str(folder / export.name),
+            " ".join(f"*{suffix}" for suffix in export.suffixes),
+            # The dialog cannot ask for us: it does not know of a suffix that we add, or of inputs.
+            options=QFileDialog.Option.DontConfirmOverwrite,
+        )
+        if not chosen:
+            return None
+        path = Path(chosen)
+        refuse_to_replace(path, inputs)
+        if not path.suffix:
+            path = path.with_name(path.name + next(end for end in export.suffixes if export.name.endswith(end)))
+            refuse_to_replace(path, inputs)
+        if not path.name.lower().endswith(export.suffixes):
+            raise TTAError(f"This is saved as {', '.join(export.suffixes)}, not as {path.suffix}.")
+        self._folder = path.parent
+        return path if not path.exists() or agreed(self, f"Replace {path.name}?") else None
+
+    def _inputs(self) -> list[Path | None]:
+        """This run's image first, then its checkpoint and every other open image."""
+        request, adapter = self._session.request, self._session.adapter
+        images = [layer for layer in self._viewer.layers if hasattr(layer, "rgb") and not is_overlay(layer)]
+        return [
+            request.image.origin.path if request else None,
+            adapter.model.path if adapter else None,
+            *(LayerImage.from_layer(one).origin.path for one in images),
+        ]
+
+    def _on_saved(self, path: Path, note: str | None) -> None:
+        self.told.emit(f"Saved {path.name}. {note or ''}".strip())

@@ -1,0 +1,69 @@
+"""What the dock can save of the step on show."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from napari.layers import Labels
+
+from napari_tta.gui.jobs.adapter_pool import Request
+from napari_tta.gui.writer import write_labels
+from napari_tta.io.files import mask_suffix, split_name
+from napari_tta.io.formats import nifti
+
+if TYPE_CHECKING:
+    from napari_tta.engine.adapter import Adapter
+    from napari_tta.engine.run import Run
+    from napari_tta.engine.step import Step
+
+MAP_SUFFIXES = (".tif", ".tiff", ".nii.gz", ".nii")
+
+
+@dataclass(frozen=True)
+class Export:
+    name: str
+    """The file name to suggest."""
+    suffixes: tuple[str, ...]
+    write: Callable[[Path], str | None]
+    """Runs on the worker's thread. What it returns is shown to the user."""
+
+
+def mask_export(layer: Labels, stem: str, source: Path | None) -> Export:
+    """From the layer itself, so that it holds whatever the user has painted."""
+    data, attributes, _ = layer.as_layer_data_tuple()
+    data = np.array(data)
+
+    def write(path: Path) -> None:
+        write_labels(str(path), data, attributes)
+
+    suffix = mask_suffix(source) if source else ".png" if layer.ndim == 2 else ".tif"
+    return Export(f"{stem}_mask{suffix}", (*MAP_SUFFIXES, ".png"), write)
+
+
+def step_exports(request: Request, adapter: "Adapter", run: "Run", step: "Step", stem: str) -> dict[str, Export]:
+    from napari_tta.engine import export
+
+    source = request.image.origin.path
+    suffix = split_name(source)[1] if source and split_name(source)[1] in nifti.SUFFIXES else ".tif"
+
+    def write_settings(path: Path) -> str | None:
+        axes = request.image.origin.in_file_order(run.axes[: len(request.image.origin.order)]) if request.axes else None
+        adapter.settings_file(axes, run.settings_until(step.index)).write(path)
+        if run.workspace.subject.box:
+            return "They were tuned on a part, and apply to whole images."
+        if run.starts_from.images:
+            return "They give the same mask only after the same earlier images."
+        return None
+
+    return {
+        "Probability": Export(
+            f"{stem}_probability{suffix}", MAP_SUFFIXES, lambda to: export.save_probability(step, to)
+        ),
+        "Heat map": Export(f"{stem}_adic{suffix}", MAP_SUFFIXES, lambda to: export.save_heat_map(step, to)),
+        "Settings": Export(f"{stem}_settings.json", (".json",), write_settings),
+        "Checkpoint": Export(
+            f"{stem}_adapted.safetensors", (".safetensors",), lambda to: export.save_checkpoint(step, to)
+        ),
+    }

@@ -1,0 +1,112 @@
+"""The choice of image: its layer or layers, its axes, its level and the part of it to work on."""
+
+from collections.abc import Callable
+from typing import Any
+
+from magicgui.widgets import ComboBox, LineEdit
+from napari.components import ViewerModel
+from napari.layers import Image
+from qtpy.QtWidgets import QFormLayout, QLabel
+
+from napari_tta.errors import TTAError
+from napari_tta.gui.layers.layer_image import LayerImage
+from napari_tta.gui.layers.overlays import is_overlay
+from napari_tta.gui.layers.regions import Part, bounds_of
+from napari_tta.gui.layers.source import LayerSource
+from napari_tta.gui.widgets.basics import combo, row
+
+_MOST_LAYERS = 8
+
+
+class ImagePanel:
+    def __init__(self, viewer: ViewerModel, rows: QFormLayout) -> None:
+        self._viewer, self._rows, self._channels = viewer, rows, 1
+        self.layer = combo(self._choices, "The image to segment.")
+        self.axes = LineEdit(tooltip="A letter of TZYXC for each axis of the layer. Leave it empty to take the guess.")
+        self.axes.native.setFixedWidth(56)
+        self.part = combo([(part.value, part) for part in Part], "Tune on a part, then run on the whole.")
+        self.level = combo(self._levels, "The level of the pyramid to segment.")
+        self.more_layers: list[ComboBox] = [
+            combo(lambda _: [("none", None), *self._choices()], f"The layer that holds channel {channel}.")
+            for channel in range(2, _MOST_LAYERS + 1)
+        ]
+        self._more_row = row(*self.more_layers)
+        rows.addRow("Image", row(self.layer, QLabel("Axes"), self.axes, stretch=0))
+        rows.addRow("Channel 2…", self._more_row)
+        rows.addRow("Level", self.level.native)
+        self.layer.changed.connect(self._on_layer)
+        for event in self._layer_events():
+            event.connect(self._on_layers)
+        self._on_layer()
+
+    def expect_channels(self, channels: int) -> None:
+        self._channels = channels
+        self._refresh()
+
+    def image(self) -> LayerImage:
+        if self.layer.value is None:
+            raise TTAError("Open an image first.")
+        others = [box.value for box in self._offered_boxes() if box.value is not None]
+        return LayerImage.from_layer(self.layer.value, self.level.value or 0).with_channels(others)
+
+    def bounds(self) -> tuple[tuple[int, int], ...] | None:
+        return bounds_of(self.part.value, self._viewer, self.layer.value, self.level.value or 0)
+
+    @property
+    def file_axes(self) -> str | None:
+        """The axes that the user has typed, in the order of the image's file, which a reader may have changed."""
+        return self._reordered(self.axes.value.strip(), LayerSource.in_file_order) or None
+
+    @file_axes.setter
+    def file_axes(self, axes: str | None) -> None:
+        self.axes.value = self._reordered(axes or "", LayerSource.in_layer_order)
+
+    def _reordered(self, axes: str, reorder: Callable[[LayerSource, str], str]) -> str:
+        origin = LayerImage.from_layer(self.layer.value).origin if self.layer.value is not None else None
+        return reorder(origin, axes) if origin and len(axes) == len(origin.order) else axes
+
+    def close(self) -> None:
+        for event in self._layer_events():
+            event.disconnect(self._on_layers)
+
+    def _layer_events(self) -> list[Any]:
+        events = self._viewer.layers.events
+        return [events.inserted, events.removed, events.renamed]
+
+    def _choices(self, _: object = None) -> list[tuple[str, Image]]:
+        return [(one.name, one) for one in self._viewer.layers if isinstance(one, Image) and not is_overlay(one)]
+
+    def _levels(self, _: object = None) -> list[tuple[str, int]]:
+        shapes = self.layer.value.level_shapes if self.layer.value is not None else []
+        return [(f"{level}: {' × '.join(map(str, shape))}", level) for level, shape in enumerate(shapes)]
+
+    def _on_layers(self, event: Any) -> None:
+        for box in (self.layer, *self.more_layers):
+            box.reset_choices()
+        if event.type == "inserted" and any(event.value is layer for _, layer in self._choices()):
+            self.layer.value = event.value
+        self._refresh()
+
+    def _on_layer(self) -> None:
+        self.axes.value = ""
+        self.level.reset_choices()
+        self._refresh()
+
+    def _guess(self) -> str:
+        try:
+            return LayerImage.from_layer(self.layer.value).guessed_axes(self._channels) if self.layer.value else ""
+        except TTAError:
+            return "?"  # Run will say why.
+
+    def _offered_boxes(self) -> list[ComboBox]:
+        """Further layers are offered where the model needs channels that this one lacks."""
+        needs_more = self.layer.value is not None and "C" not in self._guess() and len(self._choices()) > 1
+        return self.more_layers[: self._channels - 1] if needs_more else []
+
+    def _refresh(self) -> None:
+        self.axes.native.setPlaceholderText(self._guess())
+        offered = self._offered_boxes()
+        for box in self.more_layers:
+            box.native.setHidden(box not in offered)
+        self._rows.setRowVisible(self._more_row, bool(offered))
+        self._rows.setRowVisible(self.level.native, len(self._levels()) > 1)

@@ -1,0 +1,1 @@
+"""The Batch dock: run a study and review its masks."""

@@ -1,0 +1,72 @@
+"""The model and the settings that the Batch dock takes from the Adapt dock."""
+
+from pathlib import Path
+
+import napari
+from qtpy.QtWidgets import QDockWidget, QMainWindow, QWidget
+
+from napari_tta.batch.spec import AdapterSpec
+from napari_tta.engine.settings_file import SettingsFile
+from napari_tta.gui.adapt.dock import AdaptDock
+from napari_tta.methods.catalogue import METHODS
+from napari_tta.methods.settings import as_text
+
+_MOST_CHANGES_NAMED = 4
+
+
+def open_adapt_dock(viewer: napari.Viewer) -> AdaptDock | None:
+    """Only if it is open already, since opening it loads a model."""
+    return next((dock for dock in viewer.window.dock_widgets.values() if isinstance(dock, AdaptDock)), None)
+
+
+def show_adapt_dock(viewer: napari.Viewer, beside: QWidget) -> None:
+    dock = open_adapt_dock(viewer) or viewer.window.add_plugin_dock_widget("napari-tta", "Adapt")[1]
+    bring_forward(dock, tabbed_with=beside)
+
+
+def bring_forward(widget: QWidget, tabbed_with: QWidget) -> None:
+    """As a tab, because a laptop's screen has no room for one dock above the other."""
+    front, back = widget.parent(), tabbed_with.parent()
+    if isinstance(front, QDockWidget) and isinstance(back, QDockWidget):
+        window = back.parent()
+        front.show()
+        if (
+            isinstance(window, QMainWindow)
+            and not (front.isFloating() or back.isFloating())
+            and window.dockWidgetArea(front) == window.dockWidgetArea(back)
+            and front not in window.tabifiedDockWidgets(back)
+        ):
+            window.tabifyDockWidget(back, front)
+        front.raise_()
+
+
+def spec_of(dock: AdaptDock) -> AdapterSpec:
+    model, methods, axes = dock.models.choice, dock.methods, dock.images.file_axes
+    settings = SettingsFile(
+        method=methods.method.value, settings=methods.settings.model_dump(), card=model.card, axes=axes
+    )
+    return AdapterSpec(model.source, settings, trust=model.trust)
+
+
+def described(spec: AdapterSpec) -> str:
+    chosen, settings = spec.settings, spec.settings.resolved()
+    card = [f"{key} {value}" for key, value in chosen.card.items()]
+    changes = {
+        preset: [
+            f"{name.replace('_', ' ')} {value if isinstance(value, str) else as_text(value)}"
+            for name, value in settings
+            if value != base[name]
+        ]
+        for preset in ("default", "paper")
+        for base in [settings.of(preset).model_dump()]
+    }
+    preset = min(changes, key=lambda name: len(changes[name]))
+    method = [METHODS[chosen.method].title, f"{preset} preset", *_first_few(changes[preset])]
+    model = [Path(spec.model).name, *_first_few(card), *([f"axes {chosen.axes}"] if chosen.axes else [])]
+    start = "continues from the last" if settings.is_continual else "starts from the source weights"
+    return f"Model: {', '.join(model)}\nMethod: {', '.join(method)}\nEach image {start}."
+
+
+def _first_few(changes: list[str]) -> list[str]:
+    more = len(changes) - _MOST_CHANGES_NAMED
+    return changes[:_MOST_CHANGES_NAMED] + [f"and {more} more"] * (more > 0)

@@ -1,0 +1,225 @@
+"""The Batch dock: the Adapt dock's model and settings over a whole study."""
+
+from functools import partial
+from pathlib import Path
+
+import napari
+from magicgui.widgets import CheckBox
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtGui import QShowEvent
+from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit, QProgressBar, QVBoxLayout, QWidget
+
+from napari_tta.batch.inputs.study_input import StudyInput
+from napari_tta.batch.plan import LocalExecutor
+from napari_tta.batch.progress import Progress
+from napari_tta.batch.results.folder import NeedsOverwrite
+from napari_tta.batch.results.naming import PlannedMask
+from napari_tta.batch.results.summary import OK, SummaryRow
+from napari_tta.batch.spec import AdapterSpec, ModelReport
+from napari_tta.batch.study import Study
+from napari_tta.gui.batch.choices import bring_forward, described, open_adapt_dock, show_adapt_dock, spec_of
+from napari_tta.gui.batch.review import ResultViewer
+from napari_tta.gui.batch.table import BatchTable
+from napari_tta.gui.jobs.worker import Worker
+from napari_tta.gui.widgets.basics import ERROR_STYLE, Dock, agreed, aside, button, form, plain_label, row, scrolling
+
+_NO_ADAPT_DOCK = "Choose the model and the settings in the Adapt dock."
+_REFRESH_MILLISECONDS = 400
+
+
+class BatchDock(Dock):
+    _began = Signal(object, object)
+    _reported = Signal(object, str)
+
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer)
+        self.worker, self.results = Worker(), ResultViewer(self.viewer)
+        self._cases: dict[str, StudyInput] = {}
+        self._results_folder, self._stopped = Path(), False
+        self._tabbed_with: int | None = None
+        self.uses = plain_label()
+        self.inputs, self.out = QLineEdit(), QLineEdit()
+        self.inputs.setPlaceholderText("A folder, or scans/*/*.nii.gz")
+        self.out.setPlaceholderText("A folder for the masks")
+        self.stacks = CheckBox(text="Each folder is one stack of slices")
+        self.change_button = button(
+            "Settings…",
+            "Change the model and the settings in the Adapt dock.",
+            partial(show_adapt_dock, self.viewer, self),
+        )
+        self.browse_inputs = button("Browse…", "Choose a folder of images.", self._browse_inputs)
+        self.browse_out = button("Browse…", "Choose a folder for the results.", partial(self._browse, self.out))
+        self.run_button = button("Run", "Adapt to each image. Masks that are already made are kept.", self.run)
+        self.stop_button = button("Stop", "Stop after this pass of the network; Run resumes.", self.stop)
+        self.bar, self.status, self.table = QProgressBar(), plain_label(), BatchTable()
+        self.detail, self.hardware = plain_label(), aside(plain_label())
+        self._lay_out()
+        self._connect()
+        self._tell("Choose the images and a folder for the results, then press Run.")
+        self._refresh()
+
+    def run(self) -> None:
+        adapt, inputs, out = open_adapt_dock(self.viewer), self.inputs.text().strip(), self.out.text().strip()
+        if not (inputs and out):
+            self._complain("Choose the images and a folder for the results first.")
+        elif adapt is None:
+            self._complain(_NO_ADAPT_DOCK)
+        else:
+            self._start(spec_of(adapt), Path(inputs), Path(out).expanduser().absolute(), overwrite=False)
+
+    def stop(self) -> None:
+        self.worker.cancel()
+        self._stopped = True
+        self._tell("Stopped. Run resumes where this left off.")
+
+    def on_closed(self) -> None:
+        self._timer.stop()
+        self.worker.close()
+        self.results.worker.close()
+
+    def showEvent(self, event: QShowEvent | None) -> None:
+        super().showEvent(event)
+        QTimer.singleShot(0, self._refresh)
+
+    def _lay_out(self) -> None:
+        choices = QWidget()
+        rows = form(choices)
+        rows.addRow("Images", row(self.inputs, self.browse_inputs, stretch=0))
+        rows.addRow("", self.stacks.native)
+        rows.addRow("Results", row(self.out, self.browse_out, stretch=0))
+        self.bar.setTextVisible(False)
+        self.bar.setFixedHeight(6)
+        content = QWidget()
+        layout = QVBoxLayout(content)
+        layout.setContentsMargins(6, 2, 6, 2)
+        layout.setSpacing(5)
+        buttons = row(self.run_button, self.stop_button, self.change_button)
+        for widget in (self.uses, choices, buttons, self.bar, self.status, self.table, self.detail, self.hardware):
+            layout.addWidget(widget, int(widget is self.table))
+        # Scrolling, so that it does not stretch the window while it lies below another dock.
+        outer = QVBoxLayout(self)
+        outer.setContentsMargins(0, 0, 0, 0)
+        outer.addWidget(scrolling(content))
+        self.setMinimumWidth(370)
+
+    def _connect(self) -> None:
+        self._began.connect(self._on_began)
+        self._reported.connect(self._on_row)
+        self.worker.failed.connect(self._complain)
+        self.worker.idle.connect(self._on_idle)
+        self.results.worker.failed.connect(self._complain_of_row)
+        self.table.chosen.connect(self._on_chosen)
+        # The Adapt dock may come, go and change at any time.
+        self._timer = QTimer(self)
+        self._timer.timeout.connect(self._refresh)
+        self._timer.start(_REFRESH_MILLISECONDS)
+        for worker in (self.worker, self.results.worker):
+            self.destroyed.connect(partial(_close_worker, worker))
+        if application := QApplication.instance():
+            application.aboutToQuit.connect(self.on_closed)
+
+    def _start(self, spec: AdapterSpec, inputs: Path, out: Path, *, overwrite: bool) -> None:
+        stacks, check = self.stacks.value, self.worker.check
+
+        def work() -> Progress | NeedsOverwrite:
+            try:
+                return Study(spec, [inputs], out, stacks=stacks).run(
+                    LocalExecutor(check),
+                    overwrite=overwrite,
+                    began=self._began.emit,
+                    report=lambda row, progress: self._reported.emit(row, str(progress)),
+                    check=check,
+                )
+            except NeedsOverwrite as doubt:
+                return NeedsOverwrite(doubt.reason)  # Without the traceback, which holds the model.
+
+        def conclude(outcome: Progress | NeedsOverwrite) -> None:
+            if isinstance(outcome, Progress):
+                self._tell(f"Done: {outcome.outcome}. Click a row to see it.")
+            else:  # Once the worker is idle again.
+                QTimer.singleShot(0, partial(ask, outcome.reason))
+
+        def ask(reason: str) -> None:
+            if agreed(self, f"{reason}. Replace the results that differ?"):
+                self._start(spec, inputs, out, overwrite=True)
+            else:
+                self._complain(f"{reason}: choose another folder.")
+
+        self._stopped, self._results_folder = False, out
+        self.table.clear()
+        self.detail.clear()
+        self.detail.setStyleSheet("")
+        self.uses.setText(described(spec))
+        self.bar.setRange(0, 0)
+        self._tell("Loading the model…")
+        self.worker.submit(work, conclude)
+        self._refresh()
+
+    def _on_began(self, tasks: list[PlannedMask], survey: ModelReport) -> None:
+        self._cases = {str(task.case.path): task.case for task in tasks}
+        self.results.expect(survey.card.mask_values)
+        self.hardware.setText(survey.remarks)
+        self.bar.setRange(0, len(tasks))
+        self.bar.setValue(0)
+        self._tell_progress(f"0 of {len(tasks)}")
+
+    def _on_row(self, result: SummaryRow, progress: str) -> None:
+        self.table.add(result)
+        self.bar.setValue(self.bar.value() + 1)
+        self._tell_progress(progress)
+
+    def _on_idle(self) -> None:
+        self.bar.setMaximum(max(1, self.bar.maximum()))
+        self._refresh()
+
+    def _on_chosen(self, result: SummaryRow) -> None:
+        if not result.mask:
+            self._complain_of_row(result.status)
+            return
+        self.detail.setStyleSheet("")
+        self.detail.setText(result.mask if result.status == OK else f"{result.mask}: {result.status}")
+        self.results.show(self._cases[result.input], self._results_folder / result.mask)
+
+    def _browse_inputs(self) -> None:
+        if (folder := self._browse(self.inputs)) and not self.out.text():
+            self.out.setText(str(folder / "masks"))
+
+    def _browse(self, field: QLineEdit) -> Path | None:
+        if not (folder := QFileDialog.getExistingDirectory(self, "Choose a folder", field.text())):
+            return None
+        field.setText(folder)
+        return Path(folder)
+
+    def _refresh(self) -> None:
+        busy = self.worker.is_busy
+        self.run_button.enabled, self.stop_button.enabled = not busy, busy
+        for widget in (self.inputs, self.out, self.stacks.native, self.browse_inputs.native, self.browse_out.native):
+            widget.setEnabled(not busy)
+        if not self.isVisible():
+            return
+        adapt = open_adapt_dock(self.viewer)
+        if adapt and id(adapt) != self._tabbed_with:  # Only once: the user may part them again.
+            newer, older = (self, adapt) if self._tabbed_with is None else (adapt, self)
+            bring_forward(newer, tabbed_with=older)
+        self._tabbed_with = id(adapt)
+        if not busy:
+            self.uses.setText(described(spec_of(adapt)) if adapt else _NO_ADAPT_DOCK)
+
+    def _tell_progress(self, progress: str) -> None:
+        if not self._stopped:
+            self._tell(f"Adapting: {progress}…")
+
+    def _tell(self, message: str, style: str = "") -> None:
+        self.status.setStyleSheet(style)
+        self.status.setText(message)
+
+    def _complain(self, message: str) -> None:
+        self._tell(message, ERROR_STYLE)
+
+    def _complain_of_row(self, message: str) -> None:
+        self.detail.setStyleSheet(ERROR_STYLE)
+        self.detail.setText(message)
+
+
+def _close_worker(worker: Worker, *_: object) -> None:
+    worker.close()

@@ -1,0 +1,68 @@
+"""Show one result of a study at a time."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import napari
+from napari.layers import Layer
+from qtpy.QtCore import QObject
+
+from napari_tta.batch.inputs.study_input import StudyInput
+from napari_tta.gui.jobs.rendering import Overlay
+from napari_tta.gui.jobs.worker import Worker
+from napari_tta.gui.layers.styles import mask_colours, style
+from napari_tta.gui.napari_internals import remove_layers
+from napari_tta.gui.reader import LayerData, read_layers
+
+_PLACEMENT = ("scale", "translate", "units")
+
+
+class ResultViewer(QObject):
+    """Each result takes the place of the last, unless the user has painted on that."""
+
+    def __init__(self, viewer: napari.Viewer) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self.worker = Worker()
+        self._layers: list[Layer] = []
+        self._wanted: tuple[StudyInput, Path] | None = None
+        self._asked: tuple[StudyInput, Path] | None = None
+        self._mask_values: tuple[int, ...] = (0, 1)
+        self.worker.idle.connect(self._read_wanted)
+
+    def show(self, case: StudyInput, mask: Path) -> None:
+        is_there = self._layers and all(layer in self._viewer.layers for layer in self._layers)
+        if (case, mask) != self._asked or not (self.worker.is_busy or is_there):
+            self._wanted = self._asked = case, mask
+            self._read_wanted()
+
+    def expect(self, mask_values: tuple[int, ...]) -> None:
+        """A new study, which may change the files."""
+        self._mask_values, self._asked = mask_values, None
+
+    def _read_wanted(self) -> None:
+        if self._wanted and not self.worker.is_busy:
+            wanted, self._wanted = self._wanted, None
+            self.worker.submit(partial(_read, *wanted, self._mask_values), self._add)
+
+    def _add(self, found: list[LayerData]) -> None:
+        remove_layers(self._viewer.layers, self._layers)
+        self._layers = [self._viewer.add_layer(Layer.create(*data)) for data in found]
+        self._layers[-1].events.paint.connect(self._keep_painted)
+        self._viewer.fit_to_view(layers=self._layers)
+
+    def _keep_painted(self, event: Any) -> None:
+        if event.source in self._layers:
+            self._layers = []
+
+
+def _read(case: StudyInput, mask: Path, mask_values: tuple[int, ...]) -> list[LayerData]:
+    images = [read_layers(str(source))[0] for source in case.sources]
+    labels, options, _ = read_layers(str(mask))[0]
+    placement = images[0][1]
+    if len(placement["scale"]) == labels.ndim:
+        options |= {key: placement[key] for key in _PLACEMENT}
+    options |= style(Overlay.MASK) | {"colormap": mask_colours(mask_values)}
+    # A copy, since a picture's array cannot be painted on.
+    return [*((data, settings, "image") for data, settings, _ in images), (labels.copy(), options, "labels")]

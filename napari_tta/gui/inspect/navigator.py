@@ -1,0 +1,82 @@
+"""Takes the viewer to a position in the mask, and rings it."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from napari import Viewer
+from napari.layers import Points
+
+from napari_tta.engine.inspection.places import reach_of
+from napari_tta.gui.layers.overlays import Overlays
+
+if TYPE_CHECKING:
+    from napari_tta.engine.step import Step
+
+_REACHES_IN_VIEW = 7
+_RING_IN_REACHES = 1.5
+
+
+class Navigator:
+    def __init__(self, viewer: Viewer, overlays: Overlays) -> None:
+        self._viewer, self._overlays = viewer, overlays
+        self.ring: Points | None = None
+
+    def go_to_slice(self, step: "Step", position: np.ndarray) -> None:
+        """In 2D and across the slices, however the user had turned the view."""
+        if anchor := self._overlays.anchor:
+            dims, axes = self._viewer.dims, anchor.origin.axes
+            seen = [dims.ndim - len(axes) + axes.index(axis) for axis in step.workspace.grid.seen]
+            if len(seen) == 2 and set(dims.displayed) != set(seen):
+                dims.ndisplay = 2
+                dims.order = (*(axis for axis in range(dims.ndim) if axis not in seen), *sorted(seen))
+            self._move_sliders(position)
+
+    def visit(self, step: "Step", position: np.ndarray) -> None:
+        if self._overlays.anchor is None:
+            return
+        point, reach = self._move_sliders(position), reach_of(step)
+        self._mark(point[-len(self._overlays.anchor.shape) :], _RING_IN_REACHES * reach)
+        camera = self._viewer.scene.camera
+        camera.center = tuple(point[list(self._viewer.dims.displayed)])
+        camera.zoom = min(self._viewer.canvas.size) / (_REACHES_IN_VIEW * reach)
+
+    def unmark(self) -> None:
+        """The ring's layer stays, because napari may be in the middle of removing others."""
+        if self.ring and len(self.ring.data):
+            self.ring.data = self.ring.data[:0]
+
+    def release(self) -> None:
+        if self.ring in self._viewer.layers:
+            self._viewer.layers.remove(self.ring)
+
+    def _move_sliders(self, position: np.ndarray) -> np.ndarray:
+        """Returns the point in all of the viewer's axes. The channel's slider stays where it is."""
+        anchor, dims = self._overlays.anchor, self._viewer.dims
+        assert anchor
+        point, first = np.array(dims.point, float), dims.ndim - len(anchor.shape)
+        for axis, value in enumerate(anchor.to_world(position)):
+            if axis != anchor.channel_axis:
+                point[first + axis] = value
+        dims.point = tuple(point)
+        return point
+
+    def _mark(self, point: np.ndarray, size: float) -> None:
+        layers, anchor = self._viewer.layers, self._overlays.anchor
+        assert anchor
+        selected = [layer for layer in layers.selection if layer is not self.ring]
+        if self.ring in layers and self.ring and self.ring.ndim != len(point):
+            layers.remove(self.ring)
+        if self.ring is None or self.ring not in layers:
+            self.ring = Points(
+                ndim=len(point), name="place", metadata={"overlay": "place", "on top": True}, units=anchor.layer.units
+            )
+            self.ring.blending = "translucent_no_depth"
+            layers.append(self.ring)
+        layers.move(layers.index(self.ring), len(layers))
+        # With the image's scale, so that it adds no positions to the sliders.
+        self.ring.scale = scale = np.abs(anchor.placement()["scale"])
+        self.ring.translate, self.ring.data = point, np.zeros((1, len(point)))
+        self.ring.size, self.ring.border_width = size / scale[-1], 0.04
+        self.ring.face_color, self.ring.border_color = "transparent", "#ff4545"
+        self.ring.selected_data, self.ring.editable, self.ring.visible = set(), False, True
+        layers.selection = selected

@@ -1,0 +1,111 @@
+"""What the overlays show of one step. Made on the worker's thread."""
+
+import itertools
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from napari_tta.engine.inspection.scores import Reference, difference
+
+if TYPE_CHECKING:
+    from napari_tta.engine.inspection.breaks import PseudoBreak
+    from napari_tta.engine.step import Step
+
+_MOST_DONORS = 40
+"""With more pseudo-breaks, their donors would hide the mask."""
+
+
+class Overlay(StrEnum):
+    """From the bottom layer to the top."""
+
+    HARD_IMAGE = "hard image"
+    PROBABILITY = "probability"
+    PINNED = "pinned"
+    MASK = "mask"
+    PSEUDO_LABEL = "pseudo-label"
+    HEAT_MAP = "ADIC heat map"
+    CHANGE = "change"
+    DIFFERENCE = "difference"
+    ERRORS = "errors"
+    BREAKS = "pseudo-breaks"
+
+
+@dataclass(frozen=True, eq=False)
+class Comparisons:
+    """What a run's steps are held against, on their grid."""
+
+    reference: Reference | None = None
+    pinned: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class RenderedStep:
+    step: "Step"
+    arrays: dict[Overlay, np.ndarray]
+    """The pseudo-breaks are lines, (start, direction), each with one of `line_kinds`."""
+    line_kinds: list[str]
+    breaks: "list[PseudoBreak]"
+    is_empty: bool
+    quality: float | None
+    lacking: frozenset[Overlay]
+    """Overlays that have nothing to show for this step, and whose arrays are blank."""
+
+
+def render(step: "Step", overlays: frozenset[Overlay], against: Comparisons, *, scored: bool) -> RenderedStep:
+    """ADIC and its heat map cost many passes, so they are left out unless `scored`."""
+    from napari_tta.engine.inspection.lessons import pseudo_label
+
+    def against_mask(other: np.ndarray | None) -> np.ndarray | None:
+        return None if other is None else difference(other, step.mask, step.workspace.network.card.mask_values[0])
+
+    breaks = step.pseudo_breaks
+    lines, kinds = _outlines(breaks, len(step.workspace.grid.sizes))
+    makers = {
+        Overlay.MASK: lambda: step.mask,
+        Overlay.PROBABILITY: lambda: step.foreground,
+        Overlay.CHANGE: lambda: step.change,
+        Overlay.HARD_IMAGE: lambda: step.hard_image,
+        Overlay.BREAKS: lambda: lines,
+        Overlay.HEAT_MAP: lambda: step.heat_map if scored else blank(Overlay.HEAT_MAP, step),
+        Overlay.PSEUDO_LABEL: lambda: pseudo_label(step),
+        Overlay.PINNED: lambda: against.pinned,
+        Overlay.DIFFERENCE: lambda: against_mask(against.pinned),
+        Overlay.ERRORS: lambda: against_mask(against.reference.mask_for(step) if against.reference else None),
+    }
+    made = {overlay: makers[overlay]() for overlay in Overlay if overlay in overlays | {Overlay.MASK}}
+    arrays = {overlay: blank(overlay, step) if array is None else array for overlay, array in made.items()}
+    lacking = frozenset(overlay for overlay, array in made.items() if array is None)
+    return RenderedStep(step, arrays, kinds, breaks, step.is_empty, step.quality if scored else None, lacking)
+
+
+def blank(overlay: Overlay, step: "Step") -> np.ndarray:
+    shape = tuple(step.workspace.grid.sizes.values())
+    return np.broadcast_to(np.float32("nan"), shape) if overlay is Overlay.HEAT_MAP else np.zeros(shape, np.uint8)
+
+
+def _outlines(breaks: "list[PseudoBreak]", dimensions: int) -> tuple[np.ndarray, list[str]]:
+    """Each donor, a link from it, and then each window, so that the windows are drawn on top."""
+    with_donor = breaks if len(breaks) <= _MOST_DONORS else []
+    groups = [("donor", _box(found.donor)) for found in with_donor]
+    groups += [
+        ("donor", [(found.donor.mean(axis=0), (found.window - found.donor).mean(axis=0) / 2)]) for found in with_donor
+    ]
+    groups += [("bridged" if found.bridged else "broken", _box(found.window)) for found in breaks]
+    lines = np.array([line for _, group in groups for line in group]).reshape(-1, 2, dimensions)
+    return lines, [kind for kind, group in groups for _ in group]
+
+
+def _box(corners: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The edges of a rectangle; of a cuboid, those of its section with every slice."""
+    *depth, rows, columns = np.flatnonzero(corners[1] > corners[0])
+    starts = [corners[0]]
+    for axis in depth:
+        levels = np.arange(np.ceil(corners[0, axis]), corners[1, axis])
+        starts = [np.where(np.arange(corners.shape[1]) == axis, level, corners[0]) for level in levels]
+    sides = np.diag(corners[1] - corners[0])[[rows, columns]]
+    return [
+        (start + far * sides[1 - along], sides[along])
+        for start, along, far in itertools.product(starts, (0, 1), (0, 1))
+    ]

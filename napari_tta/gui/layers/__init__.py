@@ -1,0 +1,1 @@
+"""napari layers to scans, and results to layers in the place of their image."""

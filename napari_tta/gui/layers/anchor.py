@@ -1,0 +1,90 @@
+"""Where a run's arrays lie in the viewer: on a level of a layer, from a corner on."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from napari.layers import Layer
+
+from napari_tta.gui.jobs.adapter_pool import Request
+from napari_tta.gui.layers.layer_image import own_transform, placement_of
+from napari_tta.gui.layers.source import LayerSource
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from napari_tta.engine.run import Run
+
+
+@dataclass(frozen=True, eq=False)
+class Anchor:
+    layer: Layer
+    origin: LayerSource
+    level: int
+    shape: tuple[int, ...]
+    """Of that level when the run began, without any colours."""
+    box: dict[str, range]
+    """Empty for the whole image."""
+
+    @classmethod
+    def of(cls, layer: Layer, request: Request, run: "Run", checkpoint: "Path | None") -> Self:
+        image, subject = request.image, run.workspace.subject
+        ndim = len(image.units)
+        axes, order = run.axes[:ndim], image.origin.order[:ndim]
+        origin = replace(image.origin, axes=axes, order=order, header=subject.scan.header, checkpoint=checkpoint)
+        return cls(layer, origin, image.level, tuple(image.data.shape[:ndim]), subject.box)
+
+    @property
+    def channel_axis(self) -> int | None:
+        """Of a layer that has a slider for its channels."""
+        return self.origin.axes.index("C") if "C" in self.origin.axes else None
+
+    @property
+    def fits(self) -> bool:
+        """No longer, once the layer has been given data of another shape."""
+        shapes = self.layer.level_shapes
+        return self.level < len(shapes) and tuple(shapes[self.level]) == self.shape
+
+    @property
+    def identity(self) -> tuple:
+        """Equal for runs whose masks cover the same pixels."""
+        return self.layer.unique_id, self.origin.axes, self.shape, self.box
+
+    def placement(self) -> dict[str, Any]:
+        corner = [self.box[axis].start if axis in self.box else 0 for axis in self.origin.axes]
+        return placement_of(self.layer, self.level, corner if self.box else ())
+
+    def to_world(self, position: np.ndarray) -> np.ndarray:
+        """From coordinates in the mask."""
+        placement = self.placement()
+        if self.channel_axis is not None:
+            position = np.insert(position, self.channel_axis, 0)
+        return (placement["affine"] @ own_transform(placement).affine_matrix @ [*position, 1])[:-1]
+
+    def on_every_channel(self, array: np.ndarray) -> np.ndarray:
+        """One array seen at each position of the channel slider, so that painting on one channel paints all."""
+        if self.channel_axis is None:
+            return array
+        shape, strides = list(array.shape), list(array.strides)
+        shape.insert(self.channel_axis, self.shape[self.channel_axis])
+        strides.insert(self.channel_axis, 0)
+        return np.lib.stride_tricks.as_strided(array, shape, strides)
+
+    def lines_on_every_channel(self, lines: np.ndarray, kinds: list[str]) -> tuple[np.ndarray, list[str]]:
+        if self.channel_axis is None:
+            return lines, kinds
+        channels = self.shape[self.channel_axis]
+        copies = [np.insert(lines, self.channel_axis, [channel, 0], axis=2) for channel in range(channels)]
+        return np.concatenate(copies), kinds * channels
+
+    def part_of(self, labels: Layer) -> Any:
+        """The labels under the mask, or None if the layer does not have the image's shape."""
+        index = {axis: slice(part.start, part.stop) for axis, part in self.box.items()}
+        within = [0 if axis == "C" else index.get(axis, slice(None)) for axis in self.origin.axes]
+        spatial = [axis for axis, name in enumerate(self.origin.axes) if name != "C"]
+        for level in labels.data if labels.multiscale else [labels.data]:
+            if tuple(level.shape) == self.shape:
+                return level[tuple(within)]
+            if tuple(level.shape) == tuple(self.shape[axis] for axis in spatial):
+                return level[tuple(within[axis] for axis in spatial)]
+        return None

@@ -1,0 +1,199 @@
+"""The layers that show a step, in the place of their image."""
+
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+from qtpy.QtCore import QObject, Signal
+
+from napari_tta.gui.jobs.rendering import Overlay, RenderedStep, blank
+from napari_tta.gui.layers.anchor import Anchor
+from napari_tta.gui.layers.edits import Edits
+from napari_tta.gui.layers.layer_image import PLACEMENT, placement_of
+from napari_tta.gui.layers.source import ORIGIN_KEY
+from napari_tta.gui.layers.styles import LAYER_TYPES, LINE_COLOURS, mask_colours, style
+from napari_tta.gui.napari_internals import remove_layers
+
+_LINES_ACROSS_IMAGE = 350
+_OF_CLASSES = (Overlay.MASK, Overlay.PINNED, Overlay.PSEUDO_LABEL)
+
+
+def is_overlay(layer: Layer) -> bool:
+    return "overlay" in layer.metadata
+
+
+class Overlays(QObject):
+    """A layer is made when its overlay is first switched on, and from then on follows every step."""
+
+    switched = Signal(object, bool)
+    """An overlay was switched on or off, by a toggle or by its layer's eye."""
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self.layers: dict[Overlay, Any] = {}
+        self.edits = Edits(viewer.layers)
+        self.anchor: Anchor | None = None
+        self.visible: set[Overlay] = set()
+        self._remark = ""
+        viewer.layers.events.removed.connect(self._on_removed)
+
+    @property
+    def wanted(self) -> frozenset[Overlay]:
+        """Hidden layers are kept up to date too, but for the heat map, which is costly and so is blanked."""
+        return frozenset(self.visible | self.layers.keys() - {Overlay.HEAT_MAP})
+
+    def set_visible(self, overlay: Overlay, visible: bool) -> None:
+        if visible != (overlay in self.visible):
+            (self.visible.add if visible else self.visible.discard)(overlay)
+            self._show_or_hide(overlay)
+            self.switched.emit(overlay, visible)
+
+    def attach(self, anchor: Anchor | None) -> None:
+        """Say which image the next frames belong to."""
+        for key in PLACEMENT:
+            if self.anchor:
+                getattr(self.anchor.layer.events, key).disconnect(self._place_all)
+            if anchor:
+                getattr(anchor.layer.events, key).connect(self._place_all)
+        self.anchor, self._remark = anchor, ""
+
+    def show(self, frame: RenderedStep) -> None:
+        if (anchor := self.anchor) is None:
+            return
+        selected = set(self._viewer.layers.selection)
+        self._set_edits_aside()
+        self.discard(*self.layers.keys() - frame.arrays.keys() - {Overlay.HEAT_MAP})
+        unscored = {Overlay.HEAT_MAP: blank(Overlay.HEAT_MAP, frame.step)} if Overlay.HEAT_MAP in self.layers else {}
+        for overlay, array in (unscored | frame.arrays).items():
+            if overlay is Overlay.BREAKS:
+                self._show_lines(*anchor.lines_on_every_channel(array, frame.line_kinds), frame)
+            elif overlay in _OF_CLASSES:
+                self._show_classes(overlay, anchor.on_every_channel(array.copy()), frame)
+            else:
+                self._put(overlay, anchor.on_every_channel(array))
+        self.edits.now_showing(frame.step, anchor.on_every_channel(frame.arrays[Overlay.MASK]))
+        self._show_or_hide(Overlay.MASK)
+        self._name_all()
+        if selected != set(self._viewer.layers.selection):
+            self._viewer.layers.selection.active = self.edits.shown or self.layers[Overlay.MASK]
+
+    def discard(self, *overlays: Overlay) -> None:
+        remove_layers(self._viewer.layers, [self.layers.pop(overlay) for overlay in overlays if overlay in self.layers])
+
+    def mark_failed(self) -> None:
+        """So that nobody takes what is shown for the result of the run that failed."""
+        self._remark = " (from before the failure)"
+        self._name_all()
+
+    def clear(self) -> None:
+        """Remove every layer that the user has not painted on."""
+        self._set_edits_aside()
+        self.discard(*self.layers)
+        self.edits.forget_steps()
+        self.attach(None)
+
+    def close(self) -> None:
+        self.attach(None)
+        self.layers = {}
+        self._viewer.layers.events.removed.disconnect(self._on_removed)
+
+    def _set_edits_aside(self) -> None:
+        mask = self.layers.get(Overlay.MASK)
+        if mask and self.edits.keep_if_painted(mask):
+            del self.layers[Overlay.MASK]
+
+    def _show_or_hide(self, overlay: Overlay) -> None:
+        """A painted mask stands in for the plain one."""
+        stand_in = self.edits.shown if overlay is Overlay.MASK else None
+        for layer in filter(None, (self.layers.get(overlay), stand_in)):
+            visible = overlay in self.visible and stand_in in (None, layer)
+            if layer.visible != visible:
+                with layer.events.visible.blocker(self._on_eye):
+                    layer.visible = visible
+
+    def _show_classes(self, overlay: Overlay, data: np.ndarray, frame: RenderedStep) -> None:
+        layer, card = self._put(overlay, data), frame.step.workspace.network.card
+        values, names = card.mask_values, card.class_names
+        if layer.metadata.get("classes") != (values, names):
+            layer.colormap, layer.metadata["classes"] = mask_colours(values, overlay), (values, names)
+            layer.features = {"index": values, "class": names} if names else {}
+
+    def _show_lines(self, lines: np.ndarray, kinds: list[str], frame: RenderedStep) -> None:
+        if not len(lines) and Overlay.BREAKS not in self.layers:
+            return
+        layer = self._put(Overlay.BREAKS, lines)
+        if not layer.visible:
+            layer.set_view_slice()  # napari would colour a hidden layer's new lines by the indices of its old ones.
+        layer.edge_width = max(frame.step.workspace.grid.sample_shape) / _LINES_ACROSS_IMAGE
+        if kinds:
+            layer.features = {"kind": kinds}
+            layer.edge_color = [LINE_COLOURS[kind] for kind in kinds]
+
+    def _put(self, overlay: Overlay, data: np.ndarray) -> Any:
+        assert self.anchor
+        ndim = len(self.anchor.shape)
+        extra = {"rgb": data.ndim > ndim} if LAYER_TYPES[overlay] is Image else {}
+        layer = self.layers.get(overlay)
+        if layer and (layer.ndim != ndim or layer.data.ndim != data.ndim):
+            self.discard(overlay)
+        if overlay not in self.layers:
+            options = style(overlay) | extra | self.anchor.placement() | {"visible": overlay in self.visible}
+            layer = self.layers[overlay] = LAYER_TYPES[overlay](
+                data, name=self._name(overlay), metadata={"overlay": str(overlay)}, **options
+            )
+            layer.events.visible.connect(self._on_eye)
+            self._viewer.layers.append(layer)
+        else:
+            layer = self.layers[overlay]
+            layer.data = data
+            self._place(layer)
+        if overlay is not Overlay.MASK:
+            layer.editable = False  # Each time, since new data makes a layer editable again.
+        layer.metadata[ORIGIN_KEY] = self.anchor.origin
+        self._stack(self.anchor.layer)
+        return layer
+
+    def _stack(self, source: Layer) -> None:
+        """Above their image, and in their own order, if they are not so already."""
+        layers = self._viewer.layers
+        ours = [self.layers[overlay] for overlay in Overlay if overlay in self.layers]
+        places = [layers.index(layer) for layer in [source, *ours] if layer in layers]
+        if places != sorted(places):
+            for layer in ours + [one for one in layers if one.metadata.get("on top")]:
+                layers.move(layers.index(layer), len(layers))
+
+    def _place(self, layer: Layer) -> None:
+        if self.anchor and layer.ndim == self.anchor.layer.ndim:
+            present = placement_of(layer)
+            for key, value in self.anchor.placement().items():
+                if not np.array_equal(present[key], value):
+                    setattr(layer, key, value)
+
+    def _place_all(self) -> None:
+        for layer in self.layers.values():
+            self._place(layer)
+
+    def _name(self, overlay: Overlay) -> str:
+        # The overlay comes first, because the layer list cuts long names short.
+        return f"{overlay}{self._remark}: {self.anchor.layer.name}" if self.anchor else overlay
+
+    def _name_all(self) -> None:
+        for overlay, layer in self.layers.items():
+            if layer.metadata.get("given name") != (name := self._name(overlay)):
+                layer.name = layer.metadata["given name"] = name
+
+    def _on_eye(self, event: Any) -> None:
+        if (shown := self.edits.shown) and shown is event.source:
+            self.set_visible(Overlay.MASK, shown.visible)
+        for overlay, layer in list(self.layers.items()):
+            if layer is event.source:
+                self.set_visible(overlay, layer.visible)
+
+    def _on_removed(self, event: Any) -> None:
+        for overlay, layer in list(self.layers.items()):
+            if layer is event.value:
+                del self.layers[overlay]
+        if event.value.metadata.get("edited"):
+            self._show_or_hide(Overlay.MASK)

@@ -1,0 +1,105 @@
+"""Small pieces that the panels share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from magicgui.widgets import ComboBox, PushButton, Widget
+from napari import Viewer
+from qtpy.QtCore import QEvent, Qt
+from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QMessageBox, QScrollArea, QSizePolicy, QWidget
+
+from napari_tta.errors import NeedsTrust
+from napari_tta.gui.napari_internals import guard_layer_removal
+
+ERROR_STYLE = "border-left: 3px solid #e8262b; padding-left: 4px;"
+
+
+class Dock(QWidget):
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__()
+        # napari hands plugins a proxy, through which no layer is identical to itself.
+        self.viewer: Viewer = getattr(viewer, "__wrapped__", viewer)
+        guard_layer_removal(self.viewer)
+
+    def on_closed(self) -> None:
+        """Let go of the viewer and end all work."""
+
+    def event(self, event: QEvent | None) -> bool:
+        # napari closes a dock by taking its widget's parent away.
+        if event and event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.on_closed()
+        return super().event(event)
+
+
+def plain_label(text: str = "") -> QLabel:
+    """Wraps, and shows a file name such as "<b>.png" as it is."""
+    label = QLabel(text)
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    policy = label.sizePolicy()
+    policy.setHorizontalPolicy(QSizePolicy.Policy.Ignored)  # A long path must not widen the dock.
+    label.setSizePolicy(policy)
+    return label
+
+
+def aside(label: QLabel) -> QLabel:
+    label.setStyleSheet("font-size: 8pt; font-style: italic;")
+    return label
+
+
+def agreed(parent: QWidget, question: str) -> bool:
+    choices = QMessageBox.StandardButton
+    box = QMessageBox(QMessageBox.Icon.Question, "Test-Time Adaptation", question, choices.Yes | choices.No, parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setDefaultButton(choices.No)
+    return box.exec() == choices.Yes
+
+
+def trusted(parent: QWidget, doubt: NeedsTrust) -> bool:
+    return agreed(parent, f"{doubt.reason}. Do you trust where it came from?")
+
+
+def legend(colours: dict[str, str]) -> str:
+    """Rich text, so only for names of our own."""
+    return "".join(f'<span style="color: {colour}">■</span> {name} &nbsp;' for name, colour in colours.items())
+
+
+def button(text: str, tooltip: str, action: Callable[[], Any]) -> PushButton:
+    widget = PushButton(text=text, tooltip=tooltip)
+    widget.native.clicked.connect(lambda: action())
+    return widget
+
+
+def combo(choices: Any, tooltip: str) -> ComboBox:
+    widget = ComboBox(choices=choices, tooltip=tooltip)
+    widget.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    widget.native.setMinimumContentsLength(6)
+    return widget
+
+
+def row(*widgets: Widget | QWidget, stretch: int | None = None) -> QWidget:
+    """Side by side; the one at `stretch` takes the spare room."""
+    container = QWidget()
+    layout = QHBoxLayout(container)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for index, widget in enumerate(widgets):
+        layout.addWidget(widget.native if isinstance(widget, Widget) else widget, int(stretch in (None, index)))
+    return container
+
+
+def form(container: QWidget) -> QFormLayout:
+    layout = QFormLayout(container)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setVerticalSpacing(3)
+    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    return layout
+
+
+def scrolling(content: QWidget) -> QScrollArea:
+    area = QScrollArea()
+    area.setWidget(content)
+    area.setWidgetResizable(True)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    return area

@@ -1,0 +1,1 @@
+"""Estimates of a mask's quality that need no label, from passes with dropout."""

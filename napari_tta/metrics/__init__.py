@@ -1,1 +1,0 @@
-"""Scores of masks: arrays in, numbers out."""

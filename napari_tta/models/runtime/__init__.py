@@ -1,0 +1,1 @@
+"""Running a network on a device, with any weights and with any of its layers overridden."""

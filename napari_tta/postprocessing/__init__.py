@@ -1,0 +1,1 @@
+"""Probability maps to a mask and a heat map. Runs no network."""

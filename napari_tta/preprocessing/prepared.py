@@ -1,0 +1,105 @@
+"""An image, or a region of one, made ready for a network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from scipy.stats import qmc
+from torch import Tensor
+
+from napari_tta.errors import TTAError
+from napari_tta.io.limits import check_size
+from napari_tta.io.scan import Scan
+from napari_tta.methods.base import Extent
+from napari_tta.models.card import ModelCard
+from napari_tta.preprocessing.grid import Grid
+from napari_tta.preprocessing.intensity import Scaling, model_channels
+
+REFERENCE_SIDE = {2: 256, 3: 64}
+"""Of the tiles that stand for an image when its statistics are measured."""
+_CONTEXT_TILES = 8
+_LEAST_REGION_SIDE = 32
+
+Box = dict[str, range]
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedImage:
+    scan: Scan
+    grid: Grid
+    samples: Tensor
+    box: Box = field(default_factory=dict)
+    """Of a region: where it lies in its image."""
+    extent: Extent | None = None
+    context: tuple[Tensor, tuple[Extent, ...]] | None = None
+    """Of a region: tiles from all over its image, and where they lie. They give it the whole's statistics."""
+
+
+def prepare(scan: Scan, card: ModelCard, region: Sequence[slice] | None) -> PreparedImage:
+    """Of lazy data, a region reads only its own chunks and those under a few tiles."""
+    box = _checked_box(scan, region or [])
+    if all(len(part) == scan.sizes[axis] for axis, part in box.items()):
+        check_size(scan.data.shape, "The image")
+        scan = scan.cropped({})
+        grid = Grid.of(scan, card)
+        return PreparedImage(scan, grid, grid.to_network(scan, card))
+
+    check_size([len(part) for part in box.values()], "The region")
+    whole, part = Grid.of(scan, card.changed(crop_foreground=False)), scan.cropped(box)
+    tiles = [(tile, scan.cropped(tile)) for tile in _context_boxes(whole, card)]
+    if isinstance(scan.data, np.ndarray):
+        basis = scan.expanded("TZYXC")
+    else:
+        pieces = [one.expanded("TZYXC") for one in (part, *(tile for _, tile in tiles))]
+        basis = np.concatenate([piece.reshape(-1, piece.shape[-1]) for piece in pieces])
+    scaling = Scaling.fitted(model_channels(basis, card, rgb=scan.rgb), card, scan.data.dtype, rgb=scan.rgb)
+    context = torch.cat([whole.of_part(tile).to_network(tile, card, scaling) for _, tile in tiles])
+    grid = whole.of_part(part)
+    extents = tuple(_extent(whole, tile) for tile, _ in tiles)
+    return PreparedImage(part, grid, grid.to_network(part, card, scaling), box, _extent(whole, box), (context, extents))
+
+
+def widened(region: Sequence[slice], scan: Scan, card: ModelCard) -> list[slice]:
+    """A region that gives the network enough to go on along every axis that it sees."""
+    whole, box = Grid.of(scan, card.changed(crop_foreground=False)), _checked_box(scan, region)
+    for axis, working in zip(whole.seen, whole.working_shape, strict=True):
+        length = whole.sizes[axis]
+        side = min(length, max(len(box[axis]), round(_LEAST_REGION_SIDE * length / working)))
+        start = min(max(0, box[axis].start - (side - len(box[axis])) // 2), length - side)
+        box[axis] = range(start, start + side)
+    return [slice(part.start, part.stop) for part in box.values()]
+
+
+def _checked_box(scan: Scan, region: Sequence[slice]) -> Box:
+    axes = scan.grid_axes
+    if len(region) > len(axes) or not all(isinstance(part, slice) and part.step in (None, 1) for part in region):
+        raise TTAError(f"A region is a plain slice for each of the axes {axes}, not {region}.")
+    parts = [*region, *[slice(None)] * (len(axes) - len(region))]
+    box = {axis: range(scan.sizes[axis])[part] for axis, part in zip(axes, parts, strict=True)}
+    if region and not all(box.values()):
+        raise TTAError("The region lies outside the image.")
+    return box
+
+
+def _context_boxes(whole: Grid, card: ModelCard) -> list[Box]:
+    """Spread evenly, without a look at the data."""
+    sides = dict.fromkeys(whole.stacked, 1)
+    wanted = card.patch or [REFERENCE_SIDE[card.dimensions]] * card.dimensions
+    for axis, side, working in zip(whole.seen, wanted, whole.working_shape, strict=True):
+        sides[axis] = min(whole.sizes[axis], round(side * whole.sizes[axis] / working))
+    places = (qmc.Halton(len(sides), scramble=False).random(_CONTEXT_TILES) + 0.5 / _CONTEXT_TILES) % 1
+    starts = {
+        tuple(int(share * (whole.sizes[axis] - sides[axis] + 1)) for axis, share in zip(sides, place, strict=True))
+        for place in places
+    }
+    return [
+        {axis: range(at, at + sides[axis]) for axis, at in zip(sides, start, strict=True)} for start in sorted(starts)
+    ]
+
+
+def _extent(whole: Grid, box: Box) -> Extent:
+    ends = [(box[axis].start / whole.sizes[axis], box[axis].stop / whole.sizes[axis]) for axis in whole.seen]
+    return tuple(
+        (1 - b, 1 - a) if axis in whole.flipped else (a, b) for axis, (a, b) in zip(whole.seen, ends, strict=True)
+    )
