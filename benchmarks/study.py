@@ -12,7 +12,7 @@ import psutil
 from PIL import Image
 from skimage.data import retina
 
-from napari_tta.batch.plan import LocalExecutor
+from napari_tta.batch.executors.local import LocalExecutor
 from napari_tta.batch.spec import AdapterSpec
 from napari_tta.batch.study import Study
 from napari_tta.engine.settings_file import SettingsFile

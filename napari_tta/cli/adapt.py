@@ -82,7 +82,7 @@ def adapt(
 
 def _executor(workers: int | None, scheduler: str | None, device: str) -> "AbstractContextManager[Executor]":
     from napari_tta.batch.executors.cluster import joined_cluster, local_cluster
-    from napari_tta.batch.plan import LocalExecutor
+    from napari_tta.batch.executors.local import LocalExecutor
 
     if scheduler:
         return joined_cluster(scheduler)

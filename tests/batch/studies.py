@@ -6,7 +6,7 @@ import json
 import torch
 from PIL import Image
 
-from napari_tta.batch.plan import LocalExecutor
+from napari_tta.batch.executors.local import LocalExecutor
 from napari_tta.batch.spec import AdapterSpec
 from napari_tta.batch.study import Study
 from napari_tta.engine.settings_file import SettingsFile

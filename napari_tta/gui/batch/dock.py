@@ -9,8 +9,8 @@ from qtpy.QtCore import QTimer, Signal
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit, QProgressBar, QVBoxLayout, QWidget
 
+from napari_tta.batch.executors.local import LocalExecutor
 from napari_tta.batch.inputs.study_input import StudyInput
-from napari_tta.batch.plan import LocalExecutor
 from napari_tta.batch.progress import Progress
 from napari_tta.batch.results.folder import NeedsOverwrite
 from napari_tta.batch.results.naming import PlannedMask

@@ -1,0 +1,30 @@
+"""Run a study in this process."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from napari_tta.batch.plan import Report, StudyPlan
+from napari_tta.batch.results.naming import PlannedMask
+from napari_tta.batch.spec import AdapterSpec, ModelReport
+
+if TYPE_CHECKING:
+    from napari_tta.engine.adapter import Adapter
+
+
+class LocalExecutor:
+    def __init__(self, before_pass: Callable[[], None] = lambda: None) -> None:
+        """`before_pass` may raise Stopped."""
+        self._before_pass = before_pass
+        self._adapter: Adapter | None = None
+
+    def survey(self, spec: AdapterSpec) -> ModelReport:
+        self._adapter = spec.load()
+        self._adapter.network.before_pass = self._before_pass
+        return spec.survey(self._adapter)
+
+    def work(self, plan: StudyPlan, streams: list[list[PlannedMask]], report: Report) -> None:
+        from napari_tta.batch.stream import run_stream
+
+        assert self._adapter
+        for tasks in streams:
+            run_stream(self._adapter, plan, tasks, report)
