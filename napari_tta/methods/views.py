@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from napari_tta import tuning
 from napari_tta.methods.base import Batch
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.learning import pixel_sum
@@ -16,11 +17,6 @@ from napari_tta.preprocessing.resampling import interpolate
 # Bits 0 and 1 flip the last two axes, and bit 2 swaps them. Each prefix is as varied as it can be.
 _SYMMETRIES = (0, 3, 5, 6, 1, 2, 4, 7)
 _FLIPS = (0, 3, 1, 2)
-_NEAR_SQUARE = 1.5
-_LEAST_OVERLAP = 0.2
-_NOTABLE_SHARE = 0.02
-# Views that a network was trained on stay within 1.15 times the plain one's doubt, even under a strong shift.
-_MOST_DOUBT, _SLIGHT_DOUBT = 1.2, 0.002
 
 
 @dataclass(frozen=True)
@@ -62,11 +58,11 @@ def mean_over_symmetries(
     tells left from right, or was never trained on flips, gives nonsense on them.
     """
     images, spacing = batch.images, batch.spacing
-    may_turn = turns and not card.patch and max(spacing[-2:]) <= _NEAR_SQUARE * min(spacing[-2:])
+    may_turn = turns and not card.patch and max(spacing[-2:]) <= tuning.TURN_MAX_ANISOTROPY * min(spacing[-2:])
     plain = logits(images).softmax(dim=1) if plain is None else plain
     if count == 1:
         return plain
-    most_doubt = _MOST_DOUBT * _doubt(plain) + _SLIGHT_DOUBT
+    most_doubt = tuning.VIEW_MAX_DOUBT_RATIO * _doubt(plain) + tuning.VIEW_DOUBT_SLACK
     total, weight = plain, torch.ones_like(plain[(0,) * plain.ndim])
     for bits in (_SYMMETRIES if may_turn else _FLIPS)[1:count]:
         flips = [axis for axis, bit in ((-2, 1), (-1, 2)) if bits & bit]
@@ -82,7 +78,7 @@ def _finds_the_same(plain: Tensor, seen: Tensor) -> Tensor:
     """Unless the view puts a class of the plain prediction somewhere else."""
     first, second = ((maps[:, 1:] > 0.5).to(maps.dtype) for maps in (plain, seen))
     volume, shared = pixel_sum(first).sum(dim=0), pixel_sum(first * second).sum(dim=0)
-    is_lost = (shared < _LEAST_OVERLAP * volume) & (volume > _NOTABLE_SHARE * volume.sum())
+    is_lost = (shared < tuning.VIEW_MIN_OVERLAP * volume) & (volume > tuning.VIEW_MIN_CLASS_SHARE * volume.sum())
     return ~is_lost.any()
 
 

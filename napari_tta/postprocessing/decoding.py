@@ -8,12 +8,12 @@ import numpy as np
 from scipy import ndimage
 from torch import Tensor
 
+from napari_tta import tuning
 from napari_tta.models.card import ModelCard
 from napari_tta.postprocessing.gaps import bridges
 from napari_tta.preprocessing.grid import Grid
 
 _CHUNK_PIXELS = 2**22
-_SPECK_SHARE = 0.1
 
 
 def on_image_grid(
@@ -96,7 +96,7 @@ def _remove_unfounded(coded: np.ndarray, most_pixels: float) -> None:
     sizes, strong = (np.bincount(some, minlength=count + 1) for some in (pieces, pieces[codes % 2 == 1]))
     founded = strong > 0
     # Where everything is small, what is small is the object: a lone lesion is no speck.
-    founded &= sizes > min(most_pixels, _SPECK_SHARE * sizes[founded].max(initial=0))
+    founded &= sizes > min(most_pixels, tuning.SPECK_MAX_SHARE * sizes[founded].max(initial=0))
     coded[filled] = codes * founded[pieces]
 
 

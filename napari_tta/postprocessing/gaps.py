@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
-_FAINT_SHARE = 0.3
+from napari_tta import tuning
 
 
 def bridges(probability: np.ndarray, threshold: float, longest: int, speck: float) -> tuple[np.ndarray, ...]:
@@ -16,7 +16,7 @@ def bridges(probability: np.ndarray, threshold: float, longest: int, speck: floa
     """
     touching = np.ones([3] * probability.ndim)
     mask = probability > threshold
-    faint = skeletonize(probability > _FAINT_SHARE * threshold) & ~mask
+    faint = skeletonize(probability > tuning.GAP_THRESHOLD_SHARE * threshold) & ~mask
     pixels = np.nonzero(faint)
     lines, count = ndimage.label(faint, touching)
     lines = lines[pixels]

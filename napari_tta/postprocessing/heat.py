@@ -7,14 +7,9 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from napari_tta import tuning
 from napari_tta.postprocessing.decoding import on_image_grid
 from napari_tta.preprocessing.grid import Grid
-
-_DROPOUT_SHARE = 0.2
-# A structure that the mask has missed is still shown from this probability on.
-_FAINT = 0.12
-# Beside the mask, where most errors are, it is enough to stand out from the image's usual probability.
-_BESIDE_WINDOW, _ABOVE_USUAL, _FAINTEST = 7, 1.5, 0.002
 
 
 def heat_map(
@@ -22,7 +17,8 @@ def heat_map(
 ) -> np.ndarray:
     """From maps on the network's grid. `passes` says where any sees structure, and then gives their mean."""
     sigmas = [0, *(window / 4 * min(grid.working_spacing) / step for step in grid.working_spacing)]
-    fainter = max(_FAINTEST, _ABOVE_USUAL * float(foreground[..., ::3, ::3].sum(dim=1).median()))
+    median = float(foreground[..., ::3, ::3].sum(dim=1).median())
+    fainter = max(tuning.HEAT_NEAR_MIN_PROBABILITY, tuning.HEAT_NEAR_MEDIAN_RATIO * median)
 
     def convert(samples: Tensor) -> np.ndarray:
         classes, own, dropped = (
@@ -31,11 +27,11 @@ def heat_map(
             passes[samples],
         )
         doubt = _against(classes, values, own)
-        around = doubt.lerp(_against(classes, values, dropped[:, 1:]), _DROPOUT_SHARE)
+        around = doubt.lerp(_against(classes, values, dropped[:, 1:]), tuning.HEAT_DROPOUT_SHARE)
         doubt += torch.from_numpy(ndimage.gaussian_filter(around.numpy(), sigmas, truncate=2))
         found, total = classes != values[0], own.sum(dim=1)
-        beside = torch.from_numpy(ndimage.maximum_filter(found.numpy(), _BESIDE_WINDOW, axes=(-2, -1)))
-        seen = found | (dropped[:, 0] > 0) | (total > _FAINT) | (beside & (total > fainter))
+        beside = torch.from_numpy(ndimage.maximum_filter(found.numpy(), tuning.HEAT_NEAR_WINDOW, axes=(-2, -1)))
+        seen = found | (dropped[:, 0] > 0) | (total > tuning.HEAT_MIN_PROBABILITY) | (beside & (total > fainter))
         heat, near = grid.to_sample_shape(torch.stack([1 - doubt, seen], dim=1)).unbind(dim=1)
         return heat.clamp(0, 1).masked_fill_(near == 0, math.nan).numpy()
 

@@ -7,9 +7,8 @@ from functools import reduce
 
 import numpy as np
 
+from napari_tta import tuning
 from napari_tta.models.runtime.padding import padded_shape
-
-_OVERLAP_SHARE = 6
 
 
 class Tiling:
@@ -24,7 +23,8 @@ class Tiling:
         """Tiles start at multiples of the stride, so that pooling groups the same pixels as in the whole."""
         axes = []
         for length, side, step in zip(shape, _tile_shape(shape, most_pixels, stride), stride, strict=True):
-            last, longest_hop = math.ceil((length - side) / step), max(1, (side - side // _OVERLAP_SHARE) // step)
+            overlap = side // tuning.TILE_OVERLAP_DIVISOR
+            last, longest_hop = math.ceil((length - side) / step), max(1, (side - overlap) // step)
             # A network is least sure at a tile's edge, where it sees padding.
             bump = np.minimum(np.arange(1, side + 1), np.arange(side, 0, -1)) ** 2.0
             axes.append((step * _spread(last, longest_hop), bump))

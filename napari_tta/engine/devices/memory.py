@@ -8,12 +8,8 @@ import platform
 import psutil
 import torch
 
+from napari_tta import tuning
 from napari_tta.models.runtime.network import Network
-
-_MOST_HOST_BYTES = 3 * 2**30
-_FREE_SHARE = 0.6
-# A backward pass keeps about every layer's output, and adds gradients and scratch space.
-_BACKWARD_FACTOR = 1.5
 
 
 def fitting_tile(network: Network, largest_scale: float) -> int:
@@ -24,10 +20,11 @@ def fitting_tile(network: Network, largest_scale: float) -> int:
         free += torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         budget //= 2
     else:
-        free, budget = psutil.virtual_memory().available, _MOST_HOST_BYTES
+        free, budget = psutil.virtual_memory().available, tuning.PASS_MAX_HOST_BYTES
     # In halves, so that the usual changes in free memory do not change the tiles, and with them the mask.
-    budget >>= max(0, math.ceil(math.log2(budget / (_FREE_SHARE * free))))
-    per_pixel = network.anatomy.values_per_pixel * (2 if network.hardware.bfloat16 else 4) * _BACKWARD_FACTOR
+    budget >>= max(0, math.ceil(math.log2(budget / (tuning.PASS_MAX_FREE_SHARE * free))))
+    value_bytes = 2 if network.hardware.bfloat16 else 4
+    per_pixel = network.anatomy.values_per_pixel * value_bytes * tuning.BACKWARD_MEMORY_FACTOR
     return min(4096, int((budget / per_pixel) ** (1 / dimensions) / largest_scale))
 
 

@@ -9,16 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_tta import tuning
 from napari_tta.methods.base import Extent
 from napari_tta.models.runtime.network import Network
 from napari_tta.models.runtime.padding import pad_far_edges
-from napari_tta.preprocessing.prepared import REFERENCE_SIDE
 from napari_tta.preprocessing.tiles import Tiling
-
-_LARGE = 8
-_ALIKE = 1.15
-_DIM_SHARE = 0.4
-_TILES_IN_A_BATCH = {2: 2, 3: 1}
 
 
 @dataclass(frozen=True)
@@ -57,12 +52,12 @@ class Layout:
         self._padded_shape = network.anatomy.padded_shape
         shape, dimensions = tuple(samples.shape[2:]), network.card.dimensions
         pixels = tile**dimensions
-        if len(samples) * math.prod(shape) > _LARGE * pixels:
+        if len(samples) * math.prod(shape) > tuning.LARGE_IMAGE_PASSES * pixels:
             pixels //= 2  # To leave room for the arrays of so large an image.
         if self._patch:
             self.tiling = Tiling.of_patches(shape, self._patch)
         elif self._pixels_run(shape) > tile**dimensions:
-            self.tiling = Tiling.within(shape, pixels // _TILES_IN_A_BATCH[dimensions], self._stride)
+            self.tiling = Tiling.within(shape, pixels // tuning.TILES_PER_BATCH[dimensions], self._stride)
         else:
             self.tiling = Tiling.within(shape, tile**dimensions, self._stride)
         self._contrast = self._contrasts(self.tiling)
@@ -77,11 +72,11 @@ class Layout:
         windows, count = list(self._contrast), len(self.batches)
         batches = [tuple(windows[start::count]) for start in range(count)]
         contrast = [np.mean([self._contrast[window] for window in batch]) for batch in batches]
-        return batches if max(contrast) <= _ALIKE * min(contrast) else None
+        return batches if max(contrast) <= tuning.BATCH_MAX_CONTRAST_RATIO * min(contrast) else None
 
     def dim(self, elsewhere: Iterable[Tensor]) -> set[Window]:
         """Those with far less contrast than the busiest, here or in other tiles of the image."""
-        least = _DIM_SHARE * max([*self._contrast.values(), *map(_contrast, elsewhere)], default=0)
+        least = tuning.DIM_CONTRAST_SHARE * max([*self._contrast.values(), *map(_contrast, elsewhere)], default=0)
         return {window for window, contrast in self._contrast.items() if contrast < least}
 
     def drawn(self, generator: np.random.Generator) -> tuple[Window, ...]:
@@ -96,12 +91,12 @@ class Layout:
         if len(self.batches) == 1:
             return self.batches[0]
         shape = tuple(self._samples.shape[2:])
-        pixels = min(REFERENCE_SIDE[len(shape)] ** len(shape), math.prod(self.tiling.shape))
+        pixels = min(tuning.REFERENCE_SIDE[len(shape)] ** len(shape), math.prod(self.tiling.shape))
         tiling = self.tiling if self._patch else Tiling.within(shape, pixels, self._stride)
         contrast = self._contrasts(tiling)
         ranked = sorted(contrast, key=contrast.__getitem__)
         count = math.ceil(len(self.batches[0]) * math.prod(self.tiling.shape) / math.prod(tiling.shape))
-        count = min(max(count, 4), len(ranked))
+        count = min(max(count, tuning.REFERENCE_MIN_TILES), len(ranked))
         return tuple(ranked[int((index + 0.5) * len(ranked) / count)] for index in range(count))
 
     def _pixels_run(self, shape: tuple[int, ...]) -> int:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_SCORES_KEPT = 4096
+from napari_tta import tuning
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Bank:
             kept = torch.cat([kept, self.features])[-size:]
         in_queue = torch.cat([admitted.new_ones(size), admitted])
         newest = in_queue.to(torch.uint8).argsort(stable=True)[-size:]
-        earlier = quality.new_full([_SCORES_KEPT], torch.nan) if self.scores is None else self.scores
+        earlier = quality.new_full([tuning.BANK_SCORE_HISTORY], torch.nan) if self.scores is None else self.scores
         return Bank(torch.cat([kept, features]).index_select(0, newest), torch.cat([earlier[len(quality) :], quality]))
 
 

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from napari_tta import tuning
 from napari_tta.methods.base import PseudoBreaks
 from napari_tta.methods.constants import device_constant
 from napari_tta.methods.topotta.settings import TopoTTASettings
-
-_BLUR_SHARE = 0.15
 
 
 def make_breaks(
@@ -37,7 +36,7 @@ def make_breaks(
         case "frequency":
             change = _low_frequencies(donated - originals, window, settings.low_frequencies)
         case "blur":
-            change = _low_frequencies(originals, window, _BLUR_SHARE) - originals
+            change = _low_frequencies(originals, window, tuning.BLUR_FREQUENCY_SHARE) - originals
         case "noise":  # The lots are uniform, with a standard deviation of 0.29.
             change = (_cut(lots[:, None], donor_pixels, window) - 0.5) / 0.29 * images.std()
         case "swap":

@@ -4,12 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from napari_tta import tuning
 from napari_tta.methods.draws import Draws
 from napari_tta.preprocessing.resampling import interpolate
 
-_SURROUNDINGS = 8
-_STRETCH = 32
-"""Over about so many pixels the strength stays alike."""
 _TRACE = 1e-3
 
 
@@ -20,12 +18,13 @@ def faded(images: Tensor, foreground: Tensor, most: float, draws: Draws) -> Tens
     mean = functional.avg_pool2d if is_plane else functional.avg_pool3d
 
     def smoothed(maps: Tensor) -> Tensor:
-        return interpolate(mean(maps, [min(_SURROUNDINGS, side) for side in shape], ceil_mode=True), shape)
+        window = [min(tuning.FADE_BACKGROUND_WINDOW, side) for side in shape]
+        return interpolate(mean(maps, window, ceil_mode=True), shape)
 
     # With its blurred rim, which would give a faded structure away.
     structure = mean(functional.pad(largest(foreground, 3, 1, 1), [1] * 2 * len(shape)), 3, 1)
     around = 1 - structure
     # Deep within a thick structure there are no surroundings, and a pixel stands for itself.
     ground = (smoothed(images * around) + _TRACE * images) / (smoothed(around) + _TRACE)
-    shares = draws.uniform((len(images), 1, *(1 + side // _STRETCH for side in shape)), images.device)
+    shares = draws.uniform((len(images), 1, *(1 + side // tuning.FADE_STRETCH for side in shape)), images.device)
     return torch.lerp(images, ground, most * structure * interpolate(shares.to(images.dtype), shape))
