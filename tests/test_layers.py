@@ -14,7 +14,7 @@ QT = {"napari", "qtpy", "magicgui", "superqt", "pyqtgraph"}
 PIPELINE = ["io", "analysis", "models", "preprocessing", "calibration", "methods", "postprocessing", "engine"]
 MAY_IMPORT = {
     "io": set(),
-    "analysis": set(),
+    "analysis": {"io"},
     "models": {"io"},
     "preprocessing": {"io", "models"},
     "calibration": {"io", "analysis", "models", "preprocessing"},

@@ -143,4 +143,6 @@ def _as_scan(image: Any) -> Scan:
 def _with_spacing(scan: Scan, spacing: Sequence[float]) -> Scan:
     if len(spacing) != len(scan.grid_axes) or not all(0 < step < np.inf for step in spacing):
         raise TTAError(f"The spacing needs a positive number for each of the axes {scan.grid_axes}, not {spacing}.")
-    return replace(scan, spacing=dict(zip(scan.grid_axes, map(float, spacing), strict=True)))
+    return replace(
+        scan, geometry=scan.geometry.with_spacing(dict(zip(scan.grid_axes, map(float, spacing), strict=True)))
+    )

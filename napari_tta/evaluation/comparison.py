@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from napari_tta.analysis.series import MaskSeries
 from napari_tta.engine.adapter import Adapter
 from napari_tta.engine.step import Step
 from napari_tta.errors import TTAError
 from napari_tta.evaluation.candidates import Candidate
-from napari_tta.evaluation.frames import MaskSeries, frames_of, frames_of_samples
+from napari_tta.evaluation.frames import frames_of, frames_of_samples
 from napari_tta.evaluation.pairs import Pair, check_affines
 from napari_tta.evaluation.regions import Regions
 from napari_tta.evaluation.scores import Score, scores_of
@@ -21,7 +22,7 @@ from napari_tta.io.scan import Scan
 from napari_tta.models.card import ModelCard
 from napari_tta.models.model import Model
 from napari_tta.models.runtime.device import Precision
-from napari_tta.postprocessing import decoding as maps
+from napari_tta.postprocessing.decoding import decode_samples
 from napari_tta.preprocessing.grid import Grid
 from napari_tta.preprocessing.resampling import area_resize
 from napari_tta.training.examples import read_case
@@ -29,6 +30,8 @@ from napari_tta.training.examples import read_case
 
 @dataclass(frozen=True)
 class Comparison:
+    """A model and labelled images, on which one candidate method after another is run and scored."""
+
     model: Model
     pairs: list[Pair]
     regions: Regions
@@ -38,7 +41,7 @@ class Comparison:
     precision: Precision
 
     def check_files(self) -> None:
-        """Now, and not after hours of work."""
+        """Refuse an unreadable or misaligned pair now, and not after hours of work."""
         for pair in self.pairs:
             check_affines(read_case(*pair, self.axes)[0], read_labels(pair[1]), pair)
 
@@ -78,12 +81,12 @@ class Comparison:
 
 def _mask_on(grid: Grid, step: Step) -> np.ndarray:
     """As (samples, *working shape). Probabilities are resized, since resizing a mask would thicken or break it."""
-    own, card = step.workspace.grid, step.workspace.network.card
+    own, card = step.image.grid, step.card
     if own.working_shape == grid.working_shape and not own.kept:
         return step.working_mask
-    samples = np.moveaxis(grid.samples(step.workspace.scan.on_grid(step.probability)), -1, 1)
+    samples = np.moveaxis(grid.samples(step.image.scan.on_grid(step.probability)), -1, 1)
     foreground = torch.from_numpy(area_resize(samples[:, 1 - card.classes :].copy(), grid.working_shape))
     # Specks and gaps are measured in the network's pixels.
     zoom, decoding = math.prod(own.working_spacing) / math.prod(grid.working_spacing), step.decoding
     min_size, gap = round(decoding.min_size * zoom), round(decoding.longest_gap * zoom ** (1 / card.dimensions))
-    return maps.decode_samples(grid, foreground, decoding._replace(min_size=min_size, longest_gap=gap), card)
+    return decode_samples(grid, foreground, decoding._replace(min_size=min_size, longest_gap=gap), card)

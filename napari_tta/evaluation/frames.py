@@ -1,9 +1,8 @@
 """Masks as the planes or volumes on which they are scored: on their own grid, or resized as the papers do."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from napari_tta.analysis.series import MaskSeries
 from napari_tta.evaluation.regions import Regions
 from napari_tta.io.scan import Scan
 from napari_tta.models.card import ModelCard
@@ -11,24 +10,10 @@ from napari_tta.preprocessing.grid import Grid
 from napari_tta.training.examples import working_labels
 
 
-@dataclass(frozen=True)
-class MaskSeries:
-    masks: np.ndarray
-    """(time points, *shape)"""
-    spacing: tuple[float, ...]
-    unit: str | None
-
-
 def frames_of(mask: Scan, regions: Regions, scoring: ModelCard | None) -> MaskSeries:
     """At the size of the `scoring` card or, without one, on the mask's own grid."""
     mask = mask.on_grid(regions.unified(mask.data))
-    return _resized_frames(mask, scoring, regions.values) if scoring else _own_frames(mask)
-
-
-def _own_frames(mask: Scan) -> MaskSeries:
-    axes = "ZYX" if mask.sizes.get("Z", 1) > 1 else "YX"
-    masks = mask.expanded("TZYX")
-    return MaskSeries(masks if "Z" in axes else masks[:, 0], tuple(_step(mask, axis) for axis in axes), mask.unit)
+    return _resized_frames(mask, scoring, regions.values) if scoring else MaskSeries.of(mask)
 
 
 def _resized_frames(mask: Scan, card: ModelCard, values: tuple[int, ...]) -> MaskSeries:
@@ -42,14 +27,10 @@ def frames_of_samples(samples: np.ndarray, grid: Grid, scan: Scan) -> MaskSeries
     """From (samples, *working shape). The slices of a volume are scored together."""
     across = [axis for axis in grid.stacked if axis != "T" and grid.sizes[axis] > 1]
     masks = samples.reshape(-1, *(grid.sizes[axis] for axis in across), *grid.working_shape)
-    return MaskSeries(masks, (*(_step(scan, axis) for axis in across), *grid.working_spacing), scan.unit)
+    return MaskSeries(masks, (*map(scan.geometry.step, across), *grid.working_spacing), scan.geometry.unit)
 
 
 def scoring_card(size: int, dimensions: int, like: ModelCard | None = None) -> ModelCard:
     """It resizes the whole image along the axes that a network of so many dimensions, or the model `like`, sees."""
     seen = like.model_dump(include={"plane", "axis_order", "orientation"}) if like else {}
     return ModelCard.model_validate({"dimensions": dimensions, "channels": 1, "outputs": 1, "size": size, **seen})
-
-
-def _step(scan: Scan, axis: str) -> float:
-    return scan.spacing.get(axis, scan.spacing.get("X", 1.0))

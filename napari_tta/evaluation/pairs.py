@@ -3,8 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from napari_tta.errors import TTAError
 from napari_tta.io.axes import guess_axes, with_axes
 from napari_tta.io.files import image_files, read_labels
@@ -12,7 +10,6 @@ from napari_tta.io.pairing import pair_files
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 
 Pair = tuple[Path, Path]
-_AFFINE_TOLERANCE = 1e-3
 
 
 def find_pairs(files: Path, labels: Path) -> tuple[list[Pair], list[str]]:
@@ -36,11 +33,11 @@ def read_masks(pair: Pair, axes: str | None) -> tuple[Scan, Scan]:
             f"{pair[0].name} has shape {predicted.data.shape}, but {pair[1].name} has {truth.data.shape}: "
             "save the prediction on the grid of its labels."
         )
-    frame = predicted if predicted.spacing and not truth.spacing else truth
+    frame = predicted if predicted.geometry.spacing and not truth.geometry.spacing else truth
     # A mask has no channels, however short an axis is.
     guessed = guess_axes(frame.data.shape, frame.axes, channels=1)
     if "C" in guessed:
-        guessed = "TZYX"[-len(guessed) :] if frame.header is None else "XYZT"
+        guessed = "XYZT" if frame.geometry.is_oriented else "TZYX"[-len(guessed) :]
     frame = with_axes(frame, axes or guessed, channels=1)
     if "C" in frame.axes:
         raise TTAError(f"A mask has no channels, so its axes cannot be {frame.axes}.")
@@ -48,9 +45,7 @@ def read_masks(pair: Pair, axes: str | None) -> tuple[Scan, Scan]:
 
 
 def check_affines(one: Scan, other: Scan, pair: Pair) -> None:
-    if one.header is None or other.header is None:
-        return
-    if not np.allclose(one.header.get_best_affine(), other.header.get_best_affine(), atol=_AFFINE_TOLERANCE):
+    if one.geometry.is_oriented and other.geometry.is_oriented and not one.geometry.coincides_with(other.geometry):
         raise TTAError(
             f"{pair[0].name} and {pair[1].name} have different affines, so their voxels do not coincide: "
             "resample one onto the other."

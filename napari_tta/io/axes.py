@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
+
 from napari_tta.errors import TTAError
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 
@@ -19,16 +21,17 @@ def with_axes(scan: Scan, axes: str | None, channels: int) -> Scan:
             f"The axes {named!r} do not fit an image of shape {shape}: "
             f"name each axis with a different letter of {_LETTERS}, Y and X among them."
         )
-    if scan.header is not None and any(old in "XYZ" and old != new for old, new in zip(scan.axes, named, strict=True)):
-        raise TTAError(f"This NIfTI image has the axes {scan.axes}, and only one beyond X, Y and Z can be renamed.")
-    renamed = dict(zip(scan.axes, named, strict=True))
+    is_oriented = scan.geometry.is_oriented
+    if is_oriented and any(old in "XYZ" and old != new for old, new in zip(scan.axes, named, strict=True)):
+        raise TTAError(
+            f"This image's file fixes its axes as {scan.axes}, and only one beyond X, Y and Z can be renamed."
+        )
     colours_last = named.endswith("C") and shape[-1] in _COLOUR_COUNTS
     return replace(
         scan,
         axes=named,
-        spacing={renamed[axis]: step for axis, step in scan.spacing.items() if axis in renamed},
-        origin={renamed[axis]: start for axis, start in scan.origin.items() if axis in renamed},
-        rgb=scan.rgb and "C" in named if "C" in scan.axes else colours_last and scan.header is None,
+        geometry=scan.geometry.renamed(dict(zip(scan.axes, named, strict=True))),
+        rgb=scan.rgb and "C" in named if "C" in scan.axes else colours_last and not is_oriented,
     )
 
 
@@ -59,7 +62,16 @@ def guess_axes(shape: tuple[int, ...], declared: str, channels: int) -> str:
 
 def slicing_axis(scan: Scan) -> str:
     """The axis across which a 2D network slices a volume: the coarsest, and Z on a tie."""
-    if "Z" not in scan.spacing:
+    if "Z" not in scan.geometry.spacing:
         return "Z"
-    *_, (middle, _), (coarsest, axis) = sorted((scan.spacing.get(axis, 1.0), axis) for axis in "ZYX")
+    *_, (middle, _), (coarsest, axis) = sorted((scan.geometry.spacing.get(axis, 1.0), axis) for axis in "ZYX")
     return axis if coarsest > _SPACING_TIE * middle and scan.sizes.get("Z", 1) > 1 else "Z"
+
+
+def oriented_axes(scan: Scan, orientation: str | None) -> tuple[dict[str, str], str]:
+    """For X, Y and Z to point as in "RAS": which of the scan's axes each is, and those that run the other way."""
+    if orientation is None or not scan.geometry.is_oriented:
+        return {axis: axis for axis in "XYZ"}, ""
+    present = io_orientation(scan.geometry.affine)
+    turns = list(zip("XYZ", ornt_transform(present, axcodes2ornt(tuple(orientation))), strict=True))
+    return {"XYZ"[int(to)]: axis for axis, (to, _) in turns}, "".join(axis for axis, (_, sign) in turns if sign < 0)

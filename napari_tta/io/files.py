@@ -1,5 +1,6 @@
 """Read and write a scan in the format that its file name asks for."""
 
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.atomic import atomically, refuse_to_replace
-from napari_tta.io.formats import nifti, picture, tiff
+from napari_tta.io.formats import SOFTWARE, nifti, picture, tiff
 from napari_tta.io.formats.slices import read_stack
 from napari_tta.io.scan import Scan
 
@@ -35,6 +36,13 @@ def mask_suffix(source: Path) -> str:
     if suffix in tiff.SUFFIXES:
         return suffix.removeprefix(".ome")
     return suffix if suffix in nifti.SUFFIXES else ".png"
+
+
+def is_result(path: Path) -> bool:
+    """Whether napari-tta wrote this file, whatever it is called now. Only its header is read."""
+    with suppress(TTAError), explained(f"Cannot read {path.name}"):
+        return _format_of(path).software(path) == SOFTWARE
+    return False
 
 
 def read_image(path: Path) -> Scan:

@@ -3,25 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+
+from napari_tta.io.geometry import Geometry
 
 UNKNOWN_AXIS = "?"
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
+    """An image, a volume or a series of either, or a mask of one, with its axes and its geometry."""
+
     data: np.ndarray
-    """Or anything that can be sliced like one, such as a dask or zarr array, until it is cropped."""
+    """An array, or anything that can be sliced like one, such as a dask or zarr array, until it is cropped."""
     axes: str
     """A letter of TZYXC for each axis, or "?" where the file does not say."""
-    spacing: Mapping[str, float] = field(default_factory=dict)
-    origin: Mapping[str, float] = field(default_factory=dict)
-    unit: str | None = None
-    """Of spacing and origin along Z, Y and X. Time is in seconds."""
-    header: Any = None
-    """The header of a NIfTI source, which holds its true affine."""
+    geometry: Geometry = field(default_factory=Geometry)
     path: Path | None = None
     rgb: bool = False
     """Whether the channels are the colours of a picture, perhaps with alpha."""
@@ -49,15 +48,7 @@ class Scan:
         data = np.asarray(
             self.data[tuple(slice(box[a].start, box[a].stop) if a in box else slice(None) for a in self.axes)]
         )
-        origin = {axis: self.origin.get(axis, 0) + part.start * self.spacing.get(axis, 1) for axis, part in box.items()}
-        header = self.header
-        if header is not None and box:
-            header, shift = header.copy(), np.eye(4)
-            shift[:3, 3] = [box[axis].start if axis in box else 0 for axis in "XYZ"]
-            header.set_data_shape([data.shape[self.axes.index(axis)] for axis in "XYZTC" if axis in self.axes])
-            header.set_qform(self.header.get_qform() @ shift, int(self.header["qform_code"]))
-            header.set_sform(self.header.get_sform() @ shift, int(self.header["sform_code"]))
-        return replace(self, data=data, origin={**self.origin, **origin}, header=header)
+        return replace(self, data=data, geometry=self.geometry.starting_at({a: part.start for a, part in box.items()}))
 
     def on_grid(self, data: np.ndarray) -> Self:
         """A result in this scan's place. One axis more than a mask has is a leading axis of classes."""

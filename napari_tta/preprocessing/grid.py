@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from napari_tta.errors import TTAError
-from napari_tta.io.axes import slicing_axis
-from napari_tta.io.formats.nifti import oriented_axes
+from napari_tta.io.axes import oriented_axes, slicing_axis
 from napari_tta.io.limits import check_size
 from napari_tta.io.scan import Scan
 from napari_tta.io.units import convert_length
@@ -24,7 +23,10 @@ _MOST_ZOOM = 32
 
 @dataclass(frozen=True)
 class Grid:
-    """The network works on samples (planes or volumes), in arrays of the shape (samples, channels, *working_shape)."""
+    """How an image is cut, turned and resized into samples: the planes or volumes that a network sees.
+
+    On the network's side, arrays have the shape (samples, channels, *working_shape).
+    """
 
     sizes: dict[str, int]
     """Of the image's axes in its own order, without the channels."""
@@ -46,7 +48,7 @@ class Grid:
         seen, flipped = _seen_axes(scan, card)
         stacked = "".join(axis for axis in "TZYX" if axis in sizes and axis not in seen)
         grid = cls(sizes, stacked, seen, flipped=flipped, kept=_foreground(scan) if card.crop_foreground else {})
-        own = np.array([scan.spacing.get(axis, scan.spacing.get("X", 1.0)) for axis in seen])
+        own = np.array([scan.geometry.step(axis) for axis in seen])
         shape = _working_shape(scan, card, grid.sample_shape, own)
         spacing = own * grid.sample_shape / shape
         spline = card.resampling == "spline"
@@ -54,7 +56,7 @@ class Grid:
         return replace(grid, working_shape=shape, working_spacing=tuple(spacing), spline=spline, thick_axis=thick_axis)
 
     def of_part(self, part: Scan) -> Self:
-        """For a box of this grid's image, at the same scale."""
+        """The grid of a crop of this grid's image, at the same scale."""
         grid = replace(self, sizes={axis: part.sizes[axis] for axis in self.sizes}, kept={})
         shape = np.round(np.multiply(grid.sample_shape, self.working_shape) / self.sample_shape).clip(1)
         return replace(grid, working_shape=tuple(map(int, shape)))
@@ -128,12 +130,12 @@ class Grid:
 
 
 def _seen_axes(scan: Scan, card: ModelCard) -> tuple[str, str]:
-    """In the network's order; and the axes that it sees reversed."""
+    """The axes that the network sees, in its order; and those of them that it sees reversed."""
     is_volume = scan.sizes.get("Z", 1) > 1
     if card.dimensions == 3 and not is_volume:
         raise TTAError(f"The model is 3D, but the image has no Z axis with several slices (its axes: {scan.axes}).")
     own, flipped = oriented_axes(scan, card.orientation if is_volume else None)
-    order = card.axis_order.replace("stored", "XYZ" if scan.header is not None else scan.axes)
+    order = card.axis_order.replace("stored", "XYZ" if scan.geometry.is_oriented else scan.axes)
     seen = "".join(own[axis] for axis in order if axis in own)
     if card.dimensions == 3:
         return seen, flipped
@@ -153,11 +155,12 @@ def _foreground(scan: Scan) -> dict[str, range]:
 def _working_shape(scan: Scan, card: ModelCard, shape: tuple[int, ...], spacing: np.ndarray) -> tuple[int, ...]:
     if card.size or not card.spacing:
         return tuple(card.size or length for length in shape)
-    if not scan.unit and scan.header is None and (spacing == 1).all() and set(card.spacing) != {1}:
+    unit = scan.geometry.unit
+    if not (unit or scan.geometry.is_oriented) and (spacing == 1).all() and set(card.spacing) != {1}:
         raise TTAError(
             "The model works at a fixed spacing, but the image has none: give it one, or use the size native."
         )
-    zoom = spacing * (convert_length(1, scan.unit, "mm") if scan.unit else 1) / card.spacing
+    zoom = spacing * (convert_length(1, unit, "mm") if unit else 1) / card.spacing
     if np.abs(np.log(zoom)).max() > math.log(_MOST_ZOOM):
         raise TTAError(f"The image's spacing is more than {_MOST_ZOOM} times off the model's, {card.spacing} mm.")
     return tuple(max(1, round(length)) for length in zoom * shape)

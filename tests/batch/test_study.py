@@ -138,11 +138,11 @@ def test_odd_names_cost_only_their_own_rows(checkpoint, photos, tmp_path):
 def test_a_full_disk_ends_the_study_without_a_half_written_file(error, checkpoint, photos, tmp_path, monkeypatch):
     out, save = tmp_path / "out", Image.Image.save
 
-    def fill_up(picture, path):
+    def fill_up(picture, path, **options):
         if path.name == "02_mask.png":
             path.write_bytes(b"\x89PNG")
             raise error
-        save(picture, path)
+        save(picture, path, **options)
 
     with monkeypatch.context() as full:
         full.setattr(Image.Image, "save", fill_up)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -11,7 +13,8 @@ from scipy.spatial.transform import Rotation
 from napari_tta import TTAError
 from napari_tta.io.atomic import atomically
 from napari_tta.io.axes import guess_axes, slicing_axis, with_axes
-from napari_tta.io.files import read_image, read_labels, write_image, write_mask
+from napari_tta.io.files import is_result, read_image, read_labels, write_image, write_mask
+from napari_tta.io.geometry import Geometry
 from napari_tta.io.pairing import pair_files
 from napari_tta.io.scan import Scan
 from tests.samples import vessels
@@ -56,6 +59,26 @@ def test_a_nifti_mask_keeps_its_images_place_but_not_its_scaling(tmp_path, affin
     saved = sitk.GetArrayFromImage(sitk.ReadImage(str(tmp_path / "mask.nii.gz")))
     assert saved.dtype == np.uint8
     np.testing.assert_array_equal(saved.T, mask.data)
+
+
+@pytest.mark.parametrize("affine", [SAGITTAL, OBLIQUE])
+@pytest.mark.parametrize("keeps_header", [True, False])
+def test_a_crop_lies_where_itk_puts_it_whatever_spacing_the_user_states(tmp_path, affine, keeps_header):
+    nib.save(nib.Nifti1Image(np.ones((9, 8, 5), "u1"), affine), tmp_path / "scan.nii")
+    sitk.WriteImage(sitk.ReadImage(tmp_path / "scan.nii")[2:7, 3:, 1:], tmp_path / "expected.nii")
+    scan = read_image(tmp_path / "scan.nii")
+    geometry = scan.geometry if keeps_header else replace(scan.geometry, file_header=None)
+    scan = replace(scan, geometry=geometry.with_spacing({"X": 3, "Y": 2, "Z": 1}))
+    write_mask(tmp_path / "mask.nii", scan.cropped({"X": range(2, 7), "Y": range(3, 8), "Z": range(1, 5)}))
+    assert itk_place(tmp_path / "mask.nii") == pytest.approx(itk_place(tmp_path / "expected.nii"), abs=1e-4)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".nii.gz"])
+def test_a_result_is_known_under_any_name_and_no_other_file_is_taken_for_one(tmp_path, suffix):
+    write_mask(tmp_path / f"mine{suffix}", Scan(vessels()[1], "YX"))
+    sitk.WriteImage(sitk.GetImageFromArray(vessels()[0]), tmp_path / f"theirs{suffix}")
+    (tmp_path / f"broken{suffix}").write_text("x")
+    assert [path.name for path in tmp_path.iterdir() if is_result(path)] == [f"mine{suffix}"]
 
 
 @pytest.mark.parametrize("name", ["anatomical.nii", "example4d.nii.gz", "functional.nii", "someones_epi.nii.gz"])
@@ -172,7 +195,7 @@ def test_axes_are_guessed_from_the_shape_and_the_model(shape, channels, axes):
 
 @pytest.mark.parametrize(("spacing", "axis"), [((5, 1, 1), "X"), ((1, 1, 1), "Z"), ((2, 2, 1), "Z"), ((1, 4, 2), "Y")])
 def test_a_volume_is_sliced_across_its_coarsest_axis(spacing, axis):
-    assert slicing_axis(Scan(np.zeros((4, 4, 4)), "XYZ", dict(zip("XYZ", spacing, strict=True)))) == axis
+    assert slicing_axis(Scan(np.zeros((4, 4, 4)), "XYZ", Geometry(dict(zip("XYZ", spacing, strict=True))))) == axis
 
 
 def folders(tmp_path, images, labels):

@@ -11,6 +11,7 @@ from PIL import Image
 import napari_tta as tta
 from napari_tta.io.axes import with_axes
 from napari_tta.io.files import read_image
+from napari_tta.io.geometry import Geometry
 from napari_tta.io.scan import Scan
 from napari_tta.models.card import ModelCard
 from napari_tta.preprocessing.prepared import prepare
@@ -97,11 +98,16 @@ def test_a_volume_is_turned_to_the_cards_orientation_and_its_mask_back(tmp_path,
 
 @pytest.mark.parametrize(("plane", "shape"), [("auto", (48, 1, 6, 40)), ("YX", (6, 1, 48, 40)), ("ZY", (40, 1, 6, 48))])
 def test_a_2d_model_sees_the_acquisition_plane_or_the_chosen_one(plane, shape):
-    assert seen(Scan(organs()[0], "ZYX", {"Z": 1, "Y": 5, "X": 1}), plane=plane).shape == shape
+    assert seen(Scan(organs()[0], "ZYX", Geometry({"Z": 1, "Y": 5, "X": 1})), plane=plane).shape == shape
 
 
 def test_a_cards_spacing_sets_the_working_size_and_needs_a_calibrated_image():
-    assert seen(Scan(GREY, "YX", {"Y": 500, "X": 250}, unit="µm"), spacing=[0.25, 0.25]).shape == (1, 1, 48, 30)
+    assert seen(Scan(GREY, "YX", Geometry({"Y": 500, "X": 250}, unit="µm")), spacing=[0.25, 0.25]).shape == (
+        1,
+        1,
+        48,
+        30,
+    )
     with pytest.raises(tta.TTAError, match="the image has none"):
         seen(GREY, spacing=[0.25, 0.25])
 

@@ -12,11 +12,11 @@ from napari_tta.io.axes import with_axes
 from napari_tta.io.files import image_files, read_image
 from napari_tta.io.scan import Scan
 
-_PLACE_TOLERANCE = 1e-3
-
 
 @dataclass(frozen=True)
 class StudyInput:
+    """The files of one image of a study, which gets one mask."""
+
     path: Path
     """With a file for each channel: their name without the channel's suffix."""
     channels: tuple[Path, ...] = ()
@@ -56,11 +56,6 @@ def _read_channel(file: Path, axes: str | None) -> Scan:
 def _misalignment(first: Scan, other: Scan) -> str:
     if (first.axes, first.data.shape) != (other.axes, other.data.shape):
         return f"it is {other.axes} {other.data.shape}, not {first.axes} {first.data.shape}"
-    if not np.allclose(_place(first), _place(other), rtol=_PLACE_TOLERANCE / 10, atol=_PLACE_TOLERANCE):
+    if not first.geometry.coincides_with(other.geometry):
         return "its spacing, position or orientation differs"
     return ""
-
-
-def _place(scan: Scan) -> list[float]:
-    affine = np.eye(4) if scan.header is None else scan.header.get_best_affine()
-    return [*affine.flat, *(scan.spacing.get(a, 1) for a in "ZYX"), *(scan.origin.get(a, 0) for a in "ZYX")]

@@ -5,8 +5,9 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
-from nibabel.orientations import axcodes2ornt, ornt_transform
 
+from napari_tta.io.formats import SOFTWARE
+from napari_tta.io.geometry import Geometry
 from napari_tta.io.limits import check_size
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 from napari_tta.io.units import convert_length
@@ -23,54 +24,59 @@ def read(path: Path) -> Scan:
     data = np.asanyarray(image.dataobj)
     # The standard reserves the fourth axis for time, but channels are often stored there too.
     axes = "XYZTC" if data.ndim == 5 else f"XYZ{UNKNOWN_AXIS}"[: data.ndim]
-    length_unit, time_unit = image.header.get_xyzt_units()
-    zooms = dict(zip(axes, map(float, image.header.get_zooms()), strict=False))
-    spacing = {
-        axis: step if axis in "XYZ" else step * _SECONDS.get(time_unit, 1)
-        for axis, step in zooms.items()
-        if step > 0 and axis != "C"
-    }
+    geometry = _geometry(image.header, axes)
     if data.dtype.names:
         data, axes = np.stack([data[colour] for colour in data.dtype.names], axis=-1), axes + "C"
     rgb = bool(image.get_data_dtype().names)
-    return Scan(data, axes, spacing, unit=_UNITS.get(length_unit), header=image.header, path=path, rgb=rgb)
+    return Scan(data, axes, geometry, path=path, rgb=rgb)
 
 
-def oriented_axes(scan: Scan, orientation: str | None) -> tuple[dict[str, str], str]:
-    """For X, Y and Z to point as in "RAS": which of the scan's axes each is, and those that run the other way."""
-    if orientation is None or scan.header is None:
-        return {axis: axis for axis in "XYZ"}, ""
-    present = nib.io_orientation(scan.header.get_best_affine())
-    turns = list(zip("XYZ", ornt_transform(present, axcodes2ornt(tuple(orientation))), strict=True))
-    return {"XYZ"[int(to)]: axis for axis, (to, _) in turns}, "".join(axis for axis, (_, sign) in turns if sign < 0)
+def software(path: Path) -> str:
+    image: Any = nib.load(path)
+    return image.header.get_intent()[2]
 
 
 def write(path: Path, scan: Scan) -> None:
     # Whatever follows the spatial axes must not slip into the place of Z.
     order = ("XY" if set(scan.axes) == set("XY") else "XYZ") + "".join(axis for axis in "TC" if axis in scan.axes)
-    data = scan.expanded(order)
-    image = _with_new_header(data, scan) if scan.header is None else _with_source_header(data, scan.header)
+    data, geometry = scan.expanded(order), scan.geometry
+    is_from_nifti = isinstance(geometry.file_header, nib.Nifti1Header)
+    image = _with_source_header(data, geometry) if is_from_nifti else _with_new_header(data, geometry)
+    image.header.set_intent("none", name=SOFTWARE)
     nib.save(image, path)
 
 
-def _with_source_header(data: np.ndarray, source: Any) -> nib.Nifti1Image:
+def _geometry(header: Any, axes: str) -> Geometry:
+    length_unit, time_unit = header.get_xyzt_units()
+    spacing = {
+        axis: step if axis in "XYZ" else step * _SECONDS.get(time_unit, 1)
+        for axis, step in zip(axes, map(float, header.get_zooms()), strict=False)
+        if step > 0 and axis != "C"
+    }
+    return Geometry.from_affine(header.get_best_affine(), spacing, _UNITS.get(length_unit), header)
+
+
+def _with_source_header(data: np.ndarray, geometry: Geometry) -> nib.Nifti1Image:
+    """Viewers differ in whether they go by the qform or the sform, so both are kept, with their codes."""
+    source = geometry.file_header
     kind = nib.Nifti2Image if isinstance(source, nib.Nifti2Header) else nib.Nifti1Image
-    # With no affine given, the header's own qform and sform are kept as they are, codes included.
     image = kind(data, None, source, dtype=data.dtype)
     image.header["cal_min"] = image.header["cal_max"] = 0  # The image's display window would hide a mask.
-    image.header.set_intent("none")
+    whole = source.get_best_affine()
+    corner = np.round(np.linalg.pinv(whole[:3, :3]) @ (geometry.affine - whole)[:3, 3])
+    if corner.any():  # A crop.
+        shift = nib.affines.from_matvec(np.eye(3), corner)
+        image.header.set_qform(source.get_qform() @ shift, int(source["qform_code"]))
+        image.header.set_sform(source.get_sform() @ shift, int(source["sform_code"]))
     return image
 
 
-def _with_new_header(data: np.ndarray, scan: Scan) -> nib.Nifti1Image:
-    factor = convert_length(1, scan.unit, "mm") if scan.unit else 1
-    affine = np.diag([*(factor * scan.spacing.get(axis, 1) for axis in "XYZ"), 1.0])
-    affine[:3, 3] = [factor * scan.origin.get(axis, 0) for axis in "XYZ"]
-    # ITK-SNAP and 3D Slicer lay a TIFF out along left, posterior and superior; NIfTI counts right and anterior.
-    affine[:2] *= -1
+def _with_new_header(data: np.ndarray, geometry: Geometry) -> nib.Nifti1Image:
+    affine = geometry.affine
+    affine[:3] *= convert_length(1, geometry.unit, "mm") if geometry.unit else 1
     image = nib.Nifti1Image(data, affine, dtype=data.dtype)
     image.set_qform(affine, "aligned")
-    if "T" in scan.axes:
-        image.header["pixdim"][4] = scan.spacing.get("T", 1)
-    image.header.set_xyzt_units("mm" if scan.unit else "unknown", "sec" if "T" in scan.spacing else "unknown")
+    if data.ndim > 3:
+        image.header["pixdim"][4] = geometry.spacing.get("T", 1)
+    image.header.set_xyzt_units("mm" if geometry.unit else "unknown", "sec" if "T" in geometry.spacing else "unknown")
     return image

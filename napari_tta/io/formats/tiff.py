@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
 from napari_tta.errors import TTAError
+from napari_tta.io.formats import SOFTWARE
+from napari_tta.io.geometry import Geometry
 from napari_tta.io.limits import check_size
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 from napari_tta.io.units import convert_length, length_unit
@@ -29,12 +31,6 @@ _UPRIGHT: dict[int, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-class _Calibration(NamedTuple):
-    spacing: dict[str, float]
-    origin: dict[str, float]
-    unit: str | None
-
-
 def read(path: Path, *, palette_indices: bool = False) -> Scan:
     with tifffile.TiffFile(path) as file:
         series = file.series[0]
@@ -46,7 +42,7 @@ def read(path: Path, *, palette_indices: bool = False) -> Scan:
         if len(file.series) > 1 and not file.is_ome and all(other.shape == series.shape for other in file.series):
             # A stack that was written one page at a time.
             data, axes = np.stack([other.asarray() for other in file.series]), "Q" + axes
-        calibration = _ome_calibration(file.ome_metadata) if file.ome_metadata else _tag_calibration(file, page)
+        geometry = _ome_geometry(file.ome_metadata) if file.ome_metadata else _tag_geometry(file, page)
     if axes in ("YX", "YXS") and turn in _UPRIGHT:
         data = _UPRIGHT[turn](data)
     if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and data.dtype.kind in "bu" and not is_imagej:
@@ -67,10 +63,10 @@ def read(path: Path, *, palette_indices: bool = False) -> Scan:
     if "S" in axes and "C" in axes:
         raise TTAError(f"{path.name} has several channels that are each in colour: save one of them alone.")
     axes = "".join(axis if axis in "TZYXC" else UNKNOWN_AXIS for axis in axes.replace("S", "C"))
-    return Scan(data, axes, *calibration, path=path, rgb=rgb)
+    return Scan(data, axes, geometry, path=path, rgb=rgb)
 
 
-def _tag_calibration(file: tifffile.TiffFile, page: Any) -> _Calibration:
+def _tag_geometry(file: tifffile.TiffFile, page: Any) -> Geometry:
     imagej = file.imagej_metadata or {}
     spacing = {axis: 1 / per_unit for axis, per_unit in zip("XY", page.resolution, strict=True) if per_unit > 0}
     unit = length_unit(imagej.get("unit"))
@@ -87,10 +83,10 @@ def _tag_calibration(file: tifffile.TiffFile, page: Any) -> _Calibration:
         spacing["T"] = float(imagej["finterval"]) * _SECONDS.get(imagej.get("tunit", ""), 1)
     # ImageJ stores the pixel at which the coordinates are zero.
     zeros = {axis: imagej.get(f"{axis.lower()}origin") for axis in "XYZ"}
-    return _Calibration(spacing, {axis: -zero * spacing.get(axis, 1) for axis, zero in zeros.items() if zero}, unit)
+    return Geometry(spacing, {axis: -zero * spacing.get(axis, 1) for axis, zero in zeros.items() if zero}, unit=unit)
 
 
-def _ome_calibration(xml: str) -> _Calibration:
+def _ome_geometry(xml: str) -> Geometry:
     element = ElementTree.fromstring(xml).find(".//{*}Pixels")
     pixels = {} if element is None else element.attrib
     spacing = {}
@@ -101,19 +97,26 @@ def _ome_calibration(xml: str) -> _Calibration:
     unit = "µm" if spacing else None
     if interval := float(pixels.get("TimeIncrement", 0)):
         spacing["T"] = interval * _SECONDS.get(pixels.get("TimeIncrementUnit", "s"), 1)
-    return _Calibration(spacing, {}, unit)
+    return Geometry(spacing, unit=unit)
+
+
+def software(path: Path) -> str:
+    with tifffile.TiffFile(path) as file:
+        return file.pages.first.software
 
 
 def write(path: Path, scan: Scan) -> None:
-    scan = scan.arranged("TZCYX")
+    scan, geometry = scan.arranged("TZCYX"), scan.geometry
     metadata: dict[str, Any] = {"axes": scan.axes}
-    if scan.unit:
-        metadata["unit"] = scan.unit.replace("µm", "micron").replace("Å", "angstrom")
+    if geometry.unit:
+        metadata["unit"] = geometry.unit.replace("µm", "micron").replace("Å", "angstrom")
     for axis, key in (("Z", "spacing"), ("T", "finterval")):
-        if axis in scan.spacing:
-            metadata[key] = scan.spacing[axis]
-    for axis, start in scan.origin.items():
-        if start and axis in "XYZ":
-            metadata[f"{axis.lower()}origin"] = -start / scan.spacing.get(axis, 1)
-    resolution = (1 / scan.spacing.get("X", 1), 1 / scan.spacing.get("Y", 1))
-    tifffile.imwrite(path, scan.data, imagej=True, resolution=resolution, metadata=metadata, compression="zlib")
+        if axis in geometry.spacing:
+            metadata[key] = geometry.spacing[axis]
+    for axis, start in geometry.origin.items():
+        if start and axis in "XYZ" and axis in scan.axes:
+            metadata[f"{axis.lower()}origin"] = -start / geometry.spacing.get(axis, 1)
+    resolution = (1 / geometry.spacing.get("X", 1), 1 / geometry.spacing.get("Y", 1))
+    tifffile.imwrite(
+        path, scan.data, imagej=True, resolution=resolution, metadata=metadata, compression="zlib", software=SOFTWARE
+    )
