@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import tomllib
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -9,36 +11,78 @@ from safetensors.torch import load_file, save_file
 
 import napari_tta as tta
 from napari_tta.analysis.overlap import dice
-from napari_tta.engine.settings_file import SettingsFile
+from napari_tta.engine.settings_file import SettingsFile, card_defaults
+from napari_tta.methods.catalogue import METHODS
+from napari_tta.models.card import PROSE_FIELDS
+from napari_tta.stored import FORMAT_VERSION, PACKAGE_VERSION
+from napari_tta.stored.releases import RELEASES
+from tests.releases import later_release
 from tests.samples import TinyUNet, vessels
 
 V1 = Path(__file__).parent / "fixtures/v1"
 SETTINGS, CARD = (json.loads((V1 / name).read_text()) for name in ("settings.json", "card.json"))
 
 
-def test_version_1_settings_keep_every_value():
+@pytest.fixture(params=[nullcontext, later_release], ids=["today", "later"])
+def release(request):
+    with request.param():
+        yield
+
+
+def test_a_released_version_keeps_its_presets_and_card_defaults():
+    """If this fails, raise FORMAT_VERSION, and leave the entries of RELEASES as they are."""
+    assert RELEASES.keys() >= set(range(1, FORMAT_VERSION))
+    if frozen := RELEASES.get(FORMAT_VERSION):
+        for method in frozen.methods:
+            for preset in ("default", "paper"):
+                # As JSON, which is what is hashed, and where 1 is not 1.0.
+                then, today = frozen.preset(method, preset), METHODS[method].settings.of(preset).model_dump()
+                assert json.dumps(then, sort_keys=True) == json.dumps(today, sort_keys=True)
+        defaults = card_defaults(FORMAT_VERSION)
+        assert frozen.card == {name: defaults[name] for name in defaults.keys() - {"format_version", *PROSE_FIELDS}}
+
+
+def test_records_name_the_projects_version():
+    assert tomllib.loads((V1.parents[2] / "pyproject.toml").read_text())["project"]["version"] == PACKAGE_VERSION
+
+
+def test_what_an_old_file_leaves_out_comes_from_its_own_presets():
+    with later_release():
+        old, new = SettingsFile(format_version=1, settings={"check_statistics": False}), SettingsFile()
+        assert [(file.resolved().threshold, file.resolved().novelty) for file in (old, new)] == [(0.5, 0), (0.4, 0.5)]
+        for file in (old.changed(settings={"check_statistic": False}), new.changed(settings=old.settings)):
+            with pytest.raises(tta.TTAError, match="no setting 'check_statistic"):
+                file.resolved()
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_choices_are_stated_as_differences_from_the_nearest_preset(preset):
+    settings = METHODS["tegda"].settings.of(preset, seed=3)
+    file = SettingsFile.from_nearest_preset("tegda", settings)
+    assert (file.preset, file.settings, file.resolved()) == (preset, {"seed": 3}, settings)
+
+
+def test_version_1_settings_keep_every_value(release):
     stored = SettingsFile.read(V1 / "settings.json")
-    assert stored.resolved().model_dump().items() >= SETTINGS["settings"].items()
+    assert stored.values_in(1).items() >= SETTINGS["settings"].items()
     assert (stored.method, stored.axes, stored.card["size"]) == ("topotta", "YX", 64)
 
 
-def test_a_version_1_checkpoint_segments_with_its_card():
+def test_a_version_1_checkpoint_segments_with_its_card(release):
     image, truth = vessels()
     model = tta.load_model(TinyUNet(), weights=V1 / "adapted.safetensors")
     assert dice(tta.Adapter(model, "source").adapt(image).mask == 7, truth) > 0.8
 
 
-def test_a_version_1_card_keeps_every_value(tmp_path):
+def test_a_version_1_card_keeps_every_value(tmp_path, release):
     save_file(load_file(V1 / "adapted.safetensors"), tmp_path / "bare.safetensors")
     shutil.copy(V1 / "card.json", tmp_path / "bare.safetensors.card.json")
-    assert (
-        tta.load_model(TinyUNet(), weights=tmp_path / "bare.safetensors").card.model_dump(mode="json").items()
-        >= CARD.items()
-    )
+    card = tta.load_model(TinyUNet(), weights=tmp_path / "bare.safetensors").card
+    assert card.model_dump(mode="json").items() >= (CARD | {"format_version": FORMAT_VERSION}).items()
 
 
 def test_files_from_a_newer_version_are_refused(tmp_path):
-    newer = {"format_version": 2, "novelty": True}
+    newer = {"format_version": FORMAT_VERSION + 1, "novelty": True}
     (tmp_path / "s.json").write_text(json.dumps(SETTINGS | newer))
     with pytest.raises(tta.TTAError, match="needs a newer napari-tta"):
         SettingsFile.read(tmp_path / "s.json")

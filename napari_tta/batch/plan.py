@@ -1,4 +1,4 @@
-"""What a study hands to those who do its work, here or on a cluster."""
+"""The interface between a study and its executor, which works in this process or on a cluster."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,39 +9,43 @@ from napari_tta.batch.results.naming import PlannedMask
 from napari_tta.batch.results.summary import SummaryRow
 from napari_tta.batch.spec import AdapterSpec, ModelReport
 
-Report = Callable[[SummaryRow], None]
+RowCallback = Callable[[SummaryRow], None]
 """Called from any thread, but one call at a time."""
 
 
 @dataclass(frozen=True)
 class StudyPlan:
+    """What every worker needs: how to make masks, where they go, and which may be kept or replaced."""
+
     spec: AdapterSpec
     manifest: Manifest
-    ledger: ResultsFolder
+    results: ResultsFolder
     overwrite: bool
 
-    def reusable(self, task: PlannedMask, lineage: str | None = None) -> MaskRecord | None:
-        """The record of the task's mask, if that is to stay. Raises if a mask is in the way that may not go."""
-        path = self.ledger.out / task.mask
+    def reusable(self, planned: PlannedMask, lineage: str | None = None) -> MaskRecord | None:
+        """The record of the planned mask, if that is to stay. Raises if a mask is in the way that may not go."""
+        path = self.results.out / planned.mask
         if not path.exists():
             return None
-        record = self.ledger.record(task.mask)
+        record = self.results.record(planned.mask)
         if record is None:
             reason = f"{path} exists, and no study is known to have made it"
         elif record.manifest_digest != self.manifest.digest:
             reason = f"{path} was made with other settings or weights"
-        elif record.input_digest != task.case.digest:
-            reason = f"{path} was made from other contents than {task.case.path.name} has"
+        elif record.input_digest != planned.input.digest:
+            reason = f"{path} was made from other contents than {planned.input.path.name} has"
         elif lineage not in (None, record.lineage):
             reason = f"{path} was made after other images than now come before it in the continual stream"
         else:
-            return None if self.overwrite and self.ledger.is_edited(record) else record
+            return None if self.overwrite and self.results.is_edited(record) else record
         if not self.overwrite:
             raise NeedsOverwrite(reason)
         return None
 
 
 class Executor(Protocol):
-    def survey(self, spec: AdapterSpec) -> ModelReport: ...
+    """Loads the model, and then adapts it to streams of inputs."""
 
-    def work(self, plan: StudyPlan, streams: list[list[PlannedMask]], report: Report) -> None: ...
+    def load_model(self, spec: AdapterSpec) -> ModelReport: ...
+
+    def work(self, plan: StudyPlan, streams: list[list[PlannedMask]], report: RowCallback) -> None: ...

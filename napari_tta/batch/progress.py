@@ -7,6 +7,8 @@ from napari_tta.batch.results.summary import SummaryRow
 
 
 class Progress:
+    """Counts of the inputs that are done, failed and reused. As text, it estimates the time left."""
+
     def __init__(self, total: int, clock: Callable[[], float] = time.monotonic) -> None:
         self.total, self.done, self.failed, self.reused = total, 0, 0, 0
         self._clock = clock
@@ -34,7 +36,7 @@ class Progress:
 
     @property
     def _adapted(self) -> int:
-        """The others take no time, so they say nothing of the pace."""
+        """The others take no time, so they say nothing of the speed."""
         return self.done - self.failed - self.reused
 
 

@@ -3,12 +3,12 @@
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import napari_tta
 from napari_tta.batch.digests import digest_of, file_digest
 from napari_tta.batch.results.folder import Manifest
-from napari_tta.engine.settings_file import SettingsFile
+from napari_tta.engine.settings_file import SettingsFile, card_defaults
 from napari_tta.models.bundled import bundled_models
 from napari_tta.models.card import CODE_FIELDS, PROSE_FIELDS, ModelCard
 from napari_tta.models.sources import user_code
@@ -21,16 +21,31 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ModelReport:
-    """What only a loaded model tells."""
+    """What a study needs to know of the loaded model, which may be in another process."""
 
-    manifest: Manifest
-    settings: SettingsFile
+    weights_digest: str
     card: ModelCard
+    code_digests: dict[str, str]
+    """For each of the card's fields that names code."""
+    overrides: dict[str, Any]
+    """The card's fields that the user gave."""
+    tile: int
+    """The user's, or else the largest that fits in memory."""
     remarks: str
+    """For the user: the device, and how the method runs on this network."""
+
+    def digest(self, version: int) -> str:
+        """Of the weights and of what the card changes in that format version's defaults, so the files may move."""
+        defaults = card_defaults(version)
+        card = self.card.model_dump(mode="json", exclude={"format_version", *PROSE_FIELDS})
+        changes = {name: value for name, value in card.items() if name not in defaults or value != defaults[name]}
+        return digest_of(self.weights_digest, changes | self.code_digests)
 
 
 @dataclass(frozen=True)
 class AdapterSpec:
+    """The arguments from which any process builds the same `Adapter`."""
+
     model: str
     settings: SettingsFile
     weights: Path | None = None
@@ -52,32 +67,40 @@ class AdapterSpec:
     def load(self) -> "Adapter":
         chosen = self.settings
         model = napari_tta.load_model(self.model, weights=self.weights, trust=self.trust, **chosen.card)
+        if assumed := chosen.assumed_card(model):
+            model = replace(model, card=model.card.changed(**assumed))
         values = chosen.resolved().model_dump()
         return napari_tta.Adapter(model, chosen.method, device=self.device, precision=self.precision, **values)
 
-    def survey(self, adapter: "Adapter") -> ModelReport:
-        wanted = self.settings.resolved()
-        used = adapter.settings_file(self.settings.axes, wanted)
-        manifest = Manifest(
-            model=_model_digest(adapter.model),
-            settings=digest_of(used.method, wanted.model_dump(exclude={"tile"}), used.axes, self.precision),
-            tile=used.settings["tile"],
-            tile_fits_memory=not wanted.tile,
-        )
+    def report_on(self, adapter: "Adapter") -> ModelReport:
+        model, used = adapter.model, adapter.settings_file(settings=self.settings.resolved())
+        code = {key: _code_digest(reference) for key in CODE_FIELDS if (reference := getattr(model.card, key))}
         remarks = " ".join([adapter.hardware.describe(), *adapter.notes])
-        return ModelReport(manifest, used, adapter.model.card, remarks)
+        return ModelReport(_weights_digest(model), model.card, code, used.card, used.settings["tile"], remarks)
+
+    def manifest(self, model: ModelReport, version: int) -> Manifest:
+        """With the hashes that a study of that format version has for this model and these settings."""
+        return Manifest(
+            format_version=version,
+            model=model.digest(version),
+            settings=self.settings_digest(version),
+            tile=model.tile,
+            tile_fits_memory=not self.settings.resolved().tile,
+        )
+
+    def settings_digest(self, version: int) -> str:
+        values = {name: value for name, value in self.settings.values_in(version).items() if name != "tile"}
+        return digest_of(self.settings.method, values, self.settings.axes, self.precision)
 
 
-def _model_digest(model: "Model") -> str:
-    """Of what was loaded, so a checkpoint may be moved but not changed."""
+def _weights_digest(model: "Model") -> str:
     import torch
 
     weights = hashlib.sha256()
     for tensor in model.module.state_dict().values():
         if isinstance(tensor, torch.Tensor):
             weights.update(tensor.contiguous().flatten().view(torch.uint8).numpy().data)
-    card = model.card.model_dump(mode="json", exclude=set(PROSE_FIELDS), exclude_defaults=True)
-    return digest_of(weights.hexdigest(), card | {key: _code_digest(card[key]) for key in CODE_FIELDS if key in card})
+    return weights.hexdigest()
 
 
 def _code_digest(reference: str) -> str:

@@ -2,32 +2,48 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from napari_tta.batch.inputs.discovery import as_cases, find_files
+from napari_tta.batch.inputs.discovery import as_study_inputs, find_files
+from napari_tta.batch.older_studies import as_study_began
 from napari_tta.batch.plan import Executor, StudyPlan
 from napari_tta.batch.progress import Progress
 from napari_tta.batch.results.folder import SETTINGS, SUMMARY, Manifest, NeedsOverwrite, ResultsFolder
 from napari_tta.batch.results.naming import PlannedMask, name_masks, refuse_to_replace_inputs
+from napari_tta.batch.results.recognition import is_study_output, outputs_among
 from napari_tta.batch.results.saving import ending_on_disk_failure
 from napari_tta.batch.results.summary import OK, OUTDATED, Summary, SummaryRow
 from napari_tta.batch.spec import AdapterSpec, ModelReport
+from napari_tta.engine.settings_file import SettingsFile
 from napari_tta.errors import TTAError
+
+_BEGUN_EARLIER = "This study began under an earlier napari-tta, and goes on with that version's defaults."
 
 
 class Study:
-    """Making one looks only at the names of the inputs, so a mistake shows before a model is loaded."""
+    """One model and one set of settings over many inputs, with the masks in one folder.
+
+    Making one finds the inputs, so a mistake shows before a model is loaded.
+    """
 
     def __init__(self, spec: AdapterSpec, inputs: Iterable[Path], out: Path, *, stacks: bool = False) -> None:
-        self._spec, self._ledger = spec.anchored(), ResultsFolder(out.expanduser().absolute())
-        self._files = find_files(inputs, stacks=stacks)
+        self._spec, self._results = spec.anchored(), ResultsFolder(out.expanduser().absolute())
+        inputs = [path.expanduser() for path in inputs]
+        self._files = find_files(inputs, outputs_among, stacks=stacks)
+        # Also those that are skipped as exports, which may be the user's own labels.
+        self._named_files = [path for path in inputs if path.is_file() and not is_study_output(path)]
+
+    def spec(self, *, overwrite: bool = False) -> AdapterSpec:
+        """What `run` would go by: an older study keeps its version's defaults, unless it is to be overwritten."""
+        return self._spec if overwrite else as_study_began(self._spec, self._results)
 
     def run(
         self,
         executor: Executor,
         *,
         overwrite: bool = False,
-        began: Callable[[list[PlannedMask], ModelReport], None] = lambda tasks, survey: None,
+        began: Callable[[list[PlannedMask], ModelReport], None] = lambda planned_masks, model: None,
         report: Callable[[SummaryRow, Progress], None] = lambda row, progress: None,
         check: Callable[[], None] = lambda: None,
     ) -> Progress:
@@ -35,30 +51,32 @@ class Study:
 
         `report` is called from any thread. `check` may raise Stopped while earlier results are compared.
         """
-        ledger, survey = self._ledger, executor.survey(self._spec)
-        streams = name_masks([as_cases(files, survey.card.channel_suffixes) for files in self._files])
-        tasks = [task for stream in streams for task in stream]
-        refuse_to_replace_inputs(tasks, ledger.out)
-        with ledger.claimed():
-            plan = StudyPlan(self._spec, self._manifest(survey.manifest, overwrite), ledger, overwrite)
+        results, spec = self._results, self.spec(overwrite=overwrite)
+        model = executor.load_model(spec)
+        streams = name_masks([as_study_inputs(files, model.card.channel_suffixes) for files in self._files])
+        planned_masks = [planned for stream in streams for planned in stream]
+        refuse_to_replace_inputs(planned_masks, results.out, self._named_files)
+        with results.claimed():
+            plan = StudyPlan(spec, self._manifest(spec, model, overwrite), results, overwrite)
             if not overwrite:
-                _refuse_conflicts(plan, tasks, check)
-            settings = survey.settings.changed(settings=survey.settings.settings | {"tile": plan.manifest.tile})
-            with ending_on_disk_failure(ledger.out / SETTINGS):
-                ledger.save_manifest(plan.manifest)
-                settings.write(ledger.out / SETTINGS)
-            began(tasks, survey)
+                _refuse_conflicts(plan, planned_masks, check)
+            with ending_on_disk_failure(results.out / SETTINGS):
+                results.save_manifest(plan.manifest)
+                _settings_file(plan, model).write(results.out / SETTINGS)
+            if spec != self._spec:
+                model = replace(model, remarks=f"{model.remarks} {_BEGUN_EARLIER}")
+            began(planned_masks, model)
             return self._work(executor, plan, streams, report)
 
-    def _manifest(self, wanted: Manifest, overwrite: bool) -> Manifest:
-        """The folder's own, if it differs only in the tile that memory allowed at the time."""
-        out, earlier = self._ledger.out, self._ledger.manifest()
+    def _manifest(self, spec: AdapterSpec, model: ModelReport, overwrite: bool) -> Manifest:
+        """The folder's own, if it differs only in its format version or in the tile that memory allowed at the time."""
+        out, earlier = self._results.out, self._results.manifest()
         if earlier is None:
             foreign = [name for name in (SUMMARY, SETTINGS) if (out / name).exists()]
             reason = f"{out} holds a {foreign[0]} of unknown origin" if foreign else ""
-        elif not self._ledger.records():
+        elif not self._results.records():
             reason = ""
-        elif earlier.model != wanted.model:
+        elif (wanted := spec.manifest(model, earlier.format_version)).model != earlier.model:
             reason = f"{out} holds results from other weights or another model card"
         elif earlier.settings == wanted.settings and (
             earlier.tile == wanted.tile or (earlier.tile_fits_memory and wanted.tile_fits_memory)
@@ -68,7 +86,7 @@ class Study:
             reason = f"{out} holds results from other settings"
         if reason and not overwrite:
             raise NeedsOverwrite(reason)
-        return wanted
+        return spec.manifest(model, spec.settings.format_version)
 
     def _work(
         self,
@@ -77,10 +95,13 @@ class Study:
         streams: list[list[PlannedMask]],
         report: Callable[[SummaryRow, Progress], None],
     ) -> Progress:
-        path, inputs = self._ledger.out / SUMMARY, [str(task.case.path) for stream in streams for task in stream]
+        path, inputs = (
+            self._results.out / SUMMARY,
+            [str(planned.input.path) for stream in streams for planned in stream],
+        )
         current = plan.manifest.digest
         earlier = [
-            SummaryRow.of(one, OK if one.manifest_digest == current else OUTDATED) for one in self._ledger.records()
+            SummaryRow.of(one, OK if one.manifest_digest == current else OUTDATED) for one in self._results.records()
         ]
         summary, progress = Summary(path, earlier, inputs), Progress(len(inputs))
 
@@ -98,16 +119,24 @@ class Study:
             raise
         with ending_on_disk_failure(path):
             summary.save()
-        self._ledger.clear_partial_files()  # Of workers that were killed.
+        self._results.clear_partial_files()  # Of workers that were killed.
         return progress
 
 
-def _refuse_conflicts(plan: StudyPlan, tasks: list[PlannedMask], check: Callable[[], None]) -> None:
-    """Now, and not hours into the work."""
-    for task in (task for task in tasks if task.mask):
+def _settings_file(plan: StudyPlan, model: ModelReport) -> SettingsFile:
+    """With every value, in the format version whose card defaults the study goes by."""
+    chosen = plan.spec.settings
+    version = min(chosen.format_version, plan.manifest.format_version)
+    values = chosen.values_in(version) | {"tile": plan.manifest.tile}
+    return chosen.changed(format_version=version, preset="default", settings=values, card=model.overrides)
+
+
+def _refuse_conflicts(plan: StudyPlan, planned_masks: list[PlannedMask], check: Callable[[], None]) -> None:
+    """Raise for a mask that is in the way now, and not hours into the work."""
+    for planned in (planned for planned in planned_masks if planned.mask):
         check()
         try:
-            plan.reusable(task)
+            plan.reusable(planned)
         except NeedsOverwrite:
             raise
         except TTAError:

@@ -57,18 +57,18 @@ def adapt(
         settings=stored.settings | options.parse_assignments(assignments) | options.given(seed=seed),
         card=stored.card | options.parse_card(card, size, normalize),
     )
-    chosen.resolved()
 
     from napari_tta.batch.spec import AdapterSpec
     from napari_tta.batch.study import Study
 
     study = Study(AdapterSpec(model, chosen, weights, trust, device, precision), inputs, out, stacks=stack)
+    study.spec(overwrite=overwrite).settings.resolved()  # A wrong setting shows before workers and the model load.
     with _executor(workers, scheduler, device) as executor, options.progress_bar(estimates=False) as bar:
         line = bar.add_task("Loading the model", total=None)
 
-        def began(tasks: "list[PlannedMask]", survey: "ModelReport") -> None:
-            _say(survey.remarks, err=True)
-            bar.update(line, description=f"0 of {len(tasks)}", total=len(tasks))
+        def began(planned_masks: "list[PlannedMask]", loaded: "ModelReport") -> None:
+            _say(loaded.remarks, err=True)
+            bar.update(line, description=f"0 of {len(planned_masks)}", total=len(planned_masks))
 
         def report(row: "SummaryRow", progress: "Progress") -> None:
             bar.update(line, description=str(progress), completed=progress.done)

@@ -40,7 +40,7 @@ STREAM = Group("stream", "Statistics and batches")
 
 @dataclass(frozen=True)
 class SettingInfo:
-    """What the docks and the docs need to know of one setting."""
+    """One setting's help text, group, range and paper value, for the docks and the docs."""
 
     help: str
     group: Group
@@ -83,7 +83,10 @@ def setting(
 
 
 class Settings(BaseModel):
-    """What all methods share. The defaults are the default preset."""
+    """The settings of every method. The fields' defaults are the `default` preset.
+
+    Older files take a setting's `paper` value for its absence, so under `paper` an addition must be off.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     stages: ClassVar[tuple[Stage, ...]] = ()
@@ -177,7 +180,7 @@ def with_default(settings: type[Settings], name: str, default: Any) -> Any:
 
 
 class AdaptingSettings(Settings):
-    """What methods share that use the test image's statistics."""
+    """The settings of every method that uses the test image's statistics."""
 
     test_statistics: float = statistics_setting(1.0)
     pool_statistics: bool = setting(
@@ -204,7 +207,7 @@ class AdaptingSettings(Settings):
 
 
 class LearningSettings(AdaptingSettings):
-    """What methods share that change weights."""
+    """The settings of every method that can carry what it has learned to the next image."""
 
     continual: bool = setting(
         False,
@@ -221,7 +224,7 @@ class LearningSettings(AdaptingSettings):
 
 
 class TeacherStudentSettings(LearningSettings):
-    """Our additions that TopoTTA and TEGDA share."""
+    """The settings of our additions to TopoTTA and TEGDA."""
 
     rates: ClassVar[tuple[str, ...]] = ("learning_rate",)
 

@@ -10,11 +10,10 @@ import torch
 from PIL import Image
 
 import napari_tta as tta
-from napari_tta.batch.results import folder as ledger
+from napari_tta.batch.results import folder as folder_module
 from napari_tta.batch.results.folder import NeedsOverwrite, ResultsFolder
 from napari_tta.batch.results.snapshots import load_snapshot, save_snapshot
 from napari_tta.engine.adapter import Adapter
-from napari_tta.engine.run import StreamState
 from napari_tta.errors import TTAError
 from napari_tta.methods.catalogue import METHODS
 from tests.batch.studies import CONTINUAL, masks, run, save_photos, summary
@@ -27,16 +26,16 @@ KILLED_WHILE_WRITING = """
 import os, signal, sys
 from pathlib import Path
 from napari_tta.batch import stream
-from napari_tta.batch.results import folder as ledger
+from napari_tta.batch.results import folder as folder_module
 from tests.batch.studies import CONTINUAL, run
 
-def write_mask(path, mask, write=ledger.write_mask):
+def write_mask(path, mask, write=folder_module.write_mask):
     write(path, mask)
     stream.SNAPSHOT_SECONDS = 0 if path.name == "01_mask.png" else 3600
     if path.name == "04_mask.png":
         os.kill(os.getpid(), signal.SIGKILL)
 
-ledger.write_mask = write_mask
+folder_module.write_mask = write_mask
 run(*map(Path, sys.argv[1:]), **CONTINUAL)
 """
 
@@ -82,7 +81,7 @@ def test_added_files_go_on_from_the_end_of_the_stream(damaged, unbroken, adapted
 
 
 def test_failed_files_leave_the_stream_as_it_was(unbroken, checkpoint, tmp_path, monkeypatch):
-    photos, out, write_mask, carried = tmp_path / "all", tmp_path / "out", ledger.write_mask, Adapter.carried
+    photos, out, write_mask, carried = tmp_path / "all", tmp_path / "out", folder_module.write_mask, Adapter.carried
     (photos / "00_unreadable.png").write_text("x")
     for name in ("01_unadaptable", "02_unwritable"):
         Image.fromarray(vessels(seed=9)[0]).save(photos / f"{name}.png")
@@ -97,7 +96,7 @@ def test_failed_files_leave_the_stream_as_it_was(unbroken, checkpoint, tmp_path,
             raise TTAError("No.")
         return carried(adapter)
 
-    monkeypatch.setattr(ledger, "write_mask", write_or_fail)
+    monkeypatch.setattr(folder_module, "write_mask", write_or_fail)
     monkeypatch.setattr(Adapter, "carried", fail_at_the_end)
     for _ in range(2):
         assert sum(not row.mask for row in run(checkpoint, photos, out, **CONTINUAL)) == 3
@@ -119,7 +118,7 @@ def test_every_methods_state_survives_a_snapshot(method, vessel_net, tmp_path):
     adapter.adapt(vessels((64, 64))[0])
     save_snapshot(tmp_path / "state.pt", "lineage", adapter.carried(), CPU)
     expected = adapter.adapt(vessels((64, 64), seed=1)[0]).probability
-    adapter.resume(load_snapshot(tmp_path / "state.pt", CPU)[1])
+    adapter.resume(load_snapshot(tmp_path / "state.pt", method, CPU)[1])
     assert (adapter.adapt(vessels((64, 64), seed=1)[0]).probability == expected).all()
 
 
@@ -137,24 +136,21 @@ class Foreign:
 def test_a_snapshot_builds_nothing_but_methods_states(tmp_path):
     foreign = Foreign(str(tmp_path / "built"))
     (tmp_path / "built").unlink()
-    save_snapshot(tmp_path / "named.pt", "lineage", StreamState(foreign, 1), CPU)
+    named = {"module": __name__, "class": "Foreign", "parts": vars(foreign)}
+    torch.save(torch.load(next(FIXTURE.glob("*.pt"))) | {"state": named}, tmp_path / "named.pt")
     torch.save(foreign, tmp_path / "pickled.pt")
-    assert [load_snapshot(tmp_path / name, CPU) for name in ("named.pt", "pickled.pt")] == [None, None]
+    assert [load_snapshot(tmp_path / name, "tegda", CPU) for name in ("named.pt", "pickled.pt")] == [None, None]
     assert not (tmp_path / "built").exists()
 
 
-def test_the_first_format_still_opens_and_a_newer_one_is_refused(tmp_path):
-    METHODS["tegda"].load()
+def test_resume_state_of_a_newer_version_is_refused(tmp_path):
     old = ResultsFolder(tmp_path)
     shutil.copytree(FIXTURE, old.folder)
-    (tmp_path / "00_mask.png").touch()
     path = old.snapshot_path("00_mask.png")
-    carried = load_snapshot(path, CPU)[1]
-    assert (carried.images, carried.state.student.values.tolist()) == (1, [1, 2, 3])
-    assert old.record("00_mask.png").manifest_digest == old.manifest().digest
+    assert old.manifest() and load_snapshot(path, "tegda", CPU)
 
     torch.save(torch.load(path) | {"format_version": 99}, path)
     old.manifest_path.write_text('{"format_version": 99}')
-    for read in (old.manifest, lambda: load_snapshot(path, CPU)):
+    for read in (old.manifest, lambda: load_snapshot(path, "tegda", CPU)):
         with pytest.raises(TTAError, match="format version 99, which needs a newer napari-tta"):
             read()

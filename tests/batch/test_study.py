@@ -14,12 +14,13 @@ from PIL import Image
 import napari_tta as tta
 from napari_tta.batch.inputs.study_input import StudyInput
 from napari_tta.batch.progress import Progress
-from napari_tta.batch.results import folder as ledger
+from napari_tta.batch.results import folder as folder_module
 from napari_tta.batch.results import summary
 from napari_tta.batch.results.folder import NeedsOverwrite, ResultsFolder
 from napari_tta.batch.results.summary import EDITED, OUTDATED, SummaryRow
 from napari_tta.engine.adapter import Adapter
 from napari_tta.errors import OutOfMemory, TTAError
+from napari_tta.io.files import read_image, write_mask
 from tests.batch import studies
 from tests.batch.studies import masks, run, save_model, save_photos
 from tests.io.test_files import OBLIQUE
@@ -117,6 +118,23 @@ def test_channel_files_are_one_case_unless_incomplete_or_misaligned(tmp_path):
     np.testing.assert_allclose(mask.affine, OBLIQUE, atol=1e-5)
 
 
+@pytest.mark.parametrize("inputs", [".", "*"])
+def test_exports_beside_the_inputs_are_skipped_and_are_no_failures(inputs, checkpoint, photos, tmp_path):
+    for name in ("renamed.png", "renamed.tif", "renamed.nii.gz"):
+        write_mask(photos / name, read_image(photos / "00.png"))
+    for name in ("00_mask.png", "01_probability.tif", "01_adic.tif", "face_mask.png"):
+        Image.open(photos / "00.png").save(photos / name)
+    for name in ("00_settings.json", "00_adapted.safetensors", "settings.json", "other_settings.json"):
+        (photos / name).write_text("{}")
+
+    rows = run(checkpoint, photos / inputs, tmp_path / "out")
+
+    assert [row.mask for row in rows] == [*(f"0{n}_mask.png" for n in range(4)), "face_mask_mask.png", ""]
+    assert rows[-1].input.endswith("other_settings.json")
+    with pytest.raises(TTAError, match="not taken for inputs"):
+        run(checkpoint, photos / "renamed.*", tmp_path / "out")
+
+
 def test_a_stack_gets_one_mask_and_never_among_its_slices(checkpoint, photos, tmp_path):
     assert [row.mask for row in run(checkpoint, photos, tmp_path / "out", stacks=True)] == ["photos_mask.tif"]
     assert [row.reused for row in run(checkpoint, tmp_path / "*", tmp_path / "out", stacks=True)] == [True]
@@ -160,7 +178,7 @@ def test_two_studies_do_not_share_a_folder(checkpoint, photos, tmp_path):
 def test_reading_and_writing_happen_during_adaptation(checkpoint, photos, tmp_path, monkeypatch):
     """Each waits for the other, so taking turns would fail."""
     adapting, read, written = Event(), Event(), Event()
-    adapt, read_case, write_mask, met = Adapter.adapt, StudyInput.read, ledger.write_mask, []
+    adapt, read_case, write_mask, met = Adapter.adapt, StudyInput.read, folder_module.write_mask, []
 
     def during(done):
         met.append(adapting.wait(20))
@@ -177,7 +195,7 @@ def test_reading_and_writing_happen_during_adaptation(checkpoint, photos, tmp_pa
         StudyInput, "read", lambda c, *a: (c.path.name == "02.png" and during(read)) or read_case(c, *a)
     )
     monkeypatch.setattr(
-        ledger,
+        folder_module,
         "write_mask",
         lambda path, mask: (path.name == "00_mask.png" and during(written)) or write_mask(path, mask),
     )

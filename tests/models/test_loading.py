@@ -179,7 +179,7 @@ def test_a_card_beside_a_checkpoint_may_give_a_few_fields_and_the_user_wins(unet
     model = tta.load_model(tmp_path / "m.safetensors", size="native")
     assert (model.card.size, model.card.normalize) == (None, "zscore")
     assert any(isinstance(layer, nn.ReLU) for layer in model.module.modules())
-    for fields, cause in (({"sise": 3}, "sise is not a known key"), ({"format_version": 2}, "newer napari-tta")):
+    for fields, cause in (({"sise": 3}, "sise is not a known key"), ({"format_version": 99}, "newer napari-tta")):
         card.write_text(json.dumps(fields))
         with pytest.raises(tta.TTAError, match=cause):
             tta.load_model(tmp_path / "m.safetensors")

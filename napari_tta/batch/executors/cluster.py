@@ -9,15 +9,15 @@ from typing import Any
 from uuid import uuid4
 
 from napari_tta.batch.executors import remote
-from napari_tta.batch.plan import Report, StudyPlan
+from napari_tta.batch.plan import RowCallback, StudyPlan
 from napari_tta.batch.results.naming import PlannedMask
 from napari_tta.batch.results.summary import SummaryRow
 from napari_tta.batch.spec import AdapterSpec, ModelReport
 from napari_tta.errors import TTAError, explained
 
 _LOOPBACK = "127.0.0.1"
-_MOST_CASES_IN_A_SHARE = 8
-_SHARES_PER_WORKER = 4
+_MOST_INPUTS_IN_A_UNIT = 8
+_UNITS_PER_WORKER = 4
 _WAIT_FOR_WORKER_SECONDS = 600
 _LOCAL_CONFIG = {
     "distributed.scheduler.http.routes": [],
@@ -69,63 +69,63 @@ def joined_cluster(address: str) -> Iterator["ClusterExecutor"]:
 
 
 class ClusterExecutor:
-    """The share of a worker that dies goes to another, which resumes it from the results folder."""
+    """Hands work units to dask's workers. If one dies, another resumes its unit from the results folder."""
 
     def __init__(self, client: Any, *, gpu_by_name: bool = False) -> None:
         self.client = client
-        self._assignment = remote.Assignment(f"napari-tta-{uuid4().hex}", gpu_by_name)
+        self._context = remote.RunContext(f"napari-tta-{uuid4().hex}", gpu_by_name)
 
-    def survey(self, spec: AdapterSpec) -> ModelReport:
+    def load_model(self, spec: AdapterSpec) -> ModelReport:
         with explained("A worker cannot load the model"):
-            return _unwrapped(self.client.submit(remote.survey, self._assignment, spec, pure=False).result())
+            return _unwrapped(self.client.submit(remote.load_model, self._context, spec, pure=False).result())
 
-    def work(self, plan: StudyPlan, streams: list[list[PlannedMask]], report: Report) -> None:
-        shares = streams if plan.spec.settings.resolved().is_continual else self._even_shares(streams)
-        news: SimpleQueue = SimpleQueue()
-        self.client.subscribe_topic(self._assignment.study, lambda event: news.put(remote.row_from(event[1])))
+    def work(self, plan: StudyPlan, streams: list[list[PlannedMask]], report: RowCallback) -> None:
+        units = streams if plan.spec.settings.resolved().is_continual else self._even_units(streams)
+        events: SimpleQueue = SimpleQueue()
+        self.client.subscribe_topic(self._context.run_id, lambda event: events.put(remote.row_from(event[1])))
         running: dict[Any, list[PlannedMask]] = {}
-        waiting = {str(task.case.path) for share in shares for task in share}
+        waiting = {str(planned.input.path) for unit in units for planned in unit}
 
-        def submit(share: list[PlannedMask]) -> None:
-            future = self.client.submit(remote.work, self._assignment, plan, remote.Share(share), pure=False)
-            running[future] = share
-            future.add_done_callback(news.put)
+        def submit(unit: list[PlannedMask]) -> None:
+            future = self.client.submit(remote.work, self._context, plan, remote.WorkUnit(unit), pure=False)
+            running[future] = unit
+            future.add_done_callback(events.put)
 
         try:
             with explained("The cluster failed"):
-                for share in shares:
-                    submit(share)
+                for unit in units:
+                    submit(unit)
                 while running:
-                    item = _next(news)
+                    item = _next(events)
                     for row in [item] if isinstance(item, SummaryRow) else _rows_of(item, running.pop(item)):
-                        if row.input in waiting:  # Rows come as news and with their share, and again after a death.
+                        if row.input in waiting:  # Rows come as events and with their unit, and again after a death.
                             waiting.remove(row.input)
                             report(row)
         finally:
             with suppress(Exception):  # The cluster may be what failed.
                 self.client.cancel(list(running))
-                self.client.run(remote.forget, self._assignment, on_error="ignore")
+                self.client.run(remote.forget, self._context, on_error="ignore")
 
-    def _even_shares(self, streams: list[list[PlannedMask]]) -> list[list[PlannedMask]]:
-        """Long enough to read ahead in, and short enough for the workers to end together."""
-        tasks = [task for stream in streams for task in stream]
+    def _even_units(self, streams: list[list[PlannedMask]]) -> list[list[PlannedMask]]:
+        """Units long enough to read ahead in, and short enough for the workers to end together."""
+        planned_masks = [planned for stream in streams for planned in stream]
         workers = max(1, len(self.client.nthreads()))
-        size = min(_MOST_CASES_IN_A_SHARE, math.ceil(len(tasks) / (_SHARES_PER_WORKER * workers)))
-        return [tasks[start : start + size] for start in range(0, len(tasks), size)]
+        size = min(_MOST_INPUTS_IN_A_UNIT, math.ceil(len(planned_masks) / (_UNITS_PER_WORKER * workers)))
+        return [planned_masks[start : start + size] for start in range(0, len(planned_masks), size)]
 
 
-def _next(news: SimpleQueue) -> Any:
+def _next(events: SimpleQueue) -> Any:
     while True:
         with suppress(Empty):  # On Windows, Ctrl+C does not end a wait without a limit.
-            return news.get(timeout=1)
+            return events.get(timeout=1)
 
 
-def _rows_of(future: Any, share: list[PlannedMask]) -> list[SummaryRow]:
+def _rows_of(future: Any, unit: list[PlannedMask]) -> list[SummaryRow]:
     try:
         return _unwrapped(future.result())
     except _import_distributed().KilledWorker:
         cause = "Workers died again and again on this file or one before it, perhaps for lack of memory."
-        return [SummaryRow(str(task.case.path), status=cause) for task in share]
+        return [SummaryRow(str(planned.input.path), status=cause) for planned in unit]
 
 
 def _unwrapped(answer: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from napari_tta.batch.plan import Report, StudyPlan
+from napari_tta.batch.plan import RowCallback, StudyPlan
 from napari_tta.batch.results.naming import PlannedMask
 from napari_tta.batch.spec import AdapterSpec, ModelReport
 
@@ -12,19 +12,21 @@ if TYPE_CHECKING:
 
 
 class LocalExecutor:
+    """Adapts to one stream after another, on the calling thread."""
+
     def __init__(self, before_pass: Callable[[], None] = lambda: None) -> None:
         """`before_pass` may raise Stopped."""
         self._before_pass = before_pass
         self._adapter: Adapter | None = None
 
-    def survey(self, spec: AdapterSpec) -> ModelReport:
+    def load_model(self, spec: AdapterSpec) -> ModelReport:
         self._adapter = spec.load()
         self._adapter.network.before_pass = self._before_pass
-        return spec.survey(self._adapter)
+        return spec.report_on(self._adapter)
 
-    def work(self, plan: StudyPlan, streams: list[list[PlannedMask]], report: Report) -> None:
-        from napari_tta.batch.stream import run_stream
+    def work(self, plan: StudyPlan, streams: list[list[PlannedMask]], report: RowCallback) -> None:
+        from napari_tta.batch.stream import run_stream  # It loads torch.
 
         assert self._adapter
-        for tasks in streams:
-            run_stream(self._adapter, plan, tasks, report)
+        for planned_masks in streams:
+            run_stream(self._adapter, plan, planned_masks, report)

@@ -20,62 +20,67 @@ _loaded: "dict[str, tuple[Adapter, ModelReport]]" = {}
 
 
 @dataclass(frozen=True)
-class Assignment:
-    study: str
-    """Unique to one run."""
+class RunContext:
+    """What a worker is told with every call of one run of a study."""
+
+    run_id: str
+    """Keys the loaded model, and is the topic of the rows that workers report."""
     gpu_by_name: bool
     """Whether worker N takes GPU N."""
 
 
-class Share:
-    """Opaque to dask, which would rebuild each task of a list, and lose the hashes that are known."""
+class WorkUnit:
+    """The masks that a worker makes in one call.
 
-    def __init__(self, tasks: list[PlannedMask]) -> None:
-        self.tasks = tasks
+    It is no list or dataclass, whose items dask would rebuild without the hashes that they have cached.
+    """
+
+    def __init__(self, planned_masks: list[PlannedMask]) -> None:
+        self.planned_masks = planned_masks
 
 
 @dataclass(frozen=True)
 class Refusal:
-    """Returned and not raised, which the worker would log with a traceback."""
+    """An error for the user. It is returned, because a worker would log a raised one with its traceback."""
 
     message: str
 
 
-def survey(assignment: Assignment, spec: AdapterSpec) -> ModelReport | Refusal:
+def load_model(context: RunContext, spec: AdapterSpec) -> ModelReport | Refusal:
     with _device:
         try:
-            return _load(assignment, spec)[1]
+            return _load(context, spec)[1]
         except TTAError as error:
             return Refusal(str(error))
 
 
-def work(assignment: Assignment, plan: StudyPlan, share: Share) -> list[SummaryRow] | Refusal:
+def work(context: RunContext, plan: StudyPlan, unit: WorkUnit) -> list[SummaryRow] | Refusal:
     from distributed import get_worker
 
     from napari_tta.batch.stream import run_stream
 
     worker, rows = get_worker(), []
-    state = worker.state.tasks[worker.get_current_task()]
+    dask_task = worker.state.tasks[worker.get_current_task()]
 
     def report(row: SummaryRow) -> None:
         rows.append(row)
-        worker.log_event(assignment.study, json.dumps(vars(row)))
+        worker.log_event(context.run_id, json.dumps(vars(row)))
 
     def stop_if_cancelled() -> None:
         # dask cannot interrupt a task, which would go on writing after the user has stopped the study.
-        if state.state == "cancelled":
+        if dask_task.state == "cancelled":
             raise Stopped
 
     with _device:
         try:
             stop_if_cancelled()
-            adapter, found = _load(assignment, plan.spec)
-            if found.manifest.model != plan.manifest.model:
+            adapter, model = _load(context, plan.spec)
+            if model.digest(plan.manifest.format_version) != plan.manifest.model:
                 raise TTAError(f"The worker at {worker.address} found other weights than the study began with.")
-            if not plan.ledger.manifest_path.exists():
-                raise TTAError(f"The worker at {worker.address} cannot see {plan.ledger.out}: use a shared folder.")
+            if not plan.results.manifest_path.exists():
+                raise TTAError(f"The worker at {worker.address} cannot see {plan.results.out}: use a shared folder.")
             adapter.network.before_pass = stop_if_cancelled
-            run_stream(adapter, plan, share.tasks, report)
+            run_stream(adapter, plan, unit.planned_masks, report)
         except TTAError as error:
             return Refusal(str(error))
         except Stopped:
@@ -87,15 +92,15 @@ def row_from(event: str) -> SummaryRow:
     return SummaryRow(**json.loads(event))
 
 
-def forget(assignment: Assignment) -> None:
-    _loaded.pop(assignment.study, None)
+def forget(context: RunContext) -> None:
+    _loaded.pop(context.run_id, None)
 
 
-def _load(assignment: Assignment, spec: AdapterSpec) -> "tuple[Adapter, ModelReport]":
+def _load(context: RunContext, spec: AdapterSpec) -> "tuple[Adapter, ModelReport]":
     from distributed import get_worker
 
-    if not (loaded := _loaded.get(assignment.study)):
+    if not (loaded := _loaded.get(context.run_id)):
         _loaded.clear()
-        adapter = (replace(spec, device=f"cuda:{get_worker().name}") if assignment.gpu_by_name else spec).load()
-        loaded = _loaded[assignment.study] = adapter, spec.survey(adapter)
+        adapter = (replace(spec, device=f"cuda:{get_worker().name}") if context.gpu_by_name else spec).load()
+        loaded = _loaded[context.run_id] = adapter, spec.report_on(adapter)
     return loaded

@@ -1,4 +1,4 @@
-"""What a results folder remembers of where its masks came from: a small file for each, so workers need no turns."""
+"""A results folder and the provenance of its masks: a small file for each, so that workers need no lock."""
 
 import json
 import shutil
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -33,7 +33,10 @@ class NeedsOverwrite(TTAError):
 
 
 class Manifest(Stored):
-    """All that decides the masks of a folder, but the images."""
+    """The identity of a study: all that decides its masks, except the images.
+
+    Its hashes are over the settings and the card's defaults of its `format_version`.
+    """
 
     model: str
     """A hash of the weights and the card."""
@@ -43,12 +46,19 @@ class Manifest(Stored):
     tile_fits_memory: bool
     """Otherwise the user chose it."""
 
+    @classmethod
+    def migrated(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """It keeps its version, since every mask's record holds its hashes."""
+        return fields
+
     @property
     def digest(self) -> str:
         return digest_of(self.model, self.settings, self.tile)
 
 
 class MaskRecord(Stored):
+    """The provenance and the scores of one mask."""
+
     input: str
     mask: str
     manifest_digest: str
@@ -59,10 +69,14 @@ class MaskRecord(Stored):
     adic: float
     components: int
     seconds: float
+    version: str = "0.1.0"
+    """Of the napari-tta that made the mask. The first release did not record it."""
 
 
 @dataclass(frozen=True)
 class ResultsFolder:
+    """The folder `out` with a study's masks, and its hidden subfolder with the manifest, records and snapshots."""
+
     out: Path
 
     @property
@@ -123,14 +137,6 @@ class ResultsFolder:
             write_mask(partial, mask)
             path.unlink(missing_ok=True)
             _write(record.changed(mask_digest=file_digest(partial)), self.record_path(record.mask))
-
-
-def is_output(file: Path) -> bool:
-    """Whether any study made this file, or writes to this folder."""
-    if file.is_dir():
-        return ResultsFolder(file).folder.exists()
-    ledger = ResultsFolder(file.parent)
-    return (ledger.manifest_path if file.name in (SUMMARY, SETTINGS) else ledger.record_path(file.name)).exists()
 
 
 def _short(name: str) -> str:

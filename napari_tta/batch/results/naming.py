@@ -1,4 +1,4 @@
-"""Which mask each case gets, settled before any work is done."""
+"""Which mask each input gets, settled before any work is done."""
 
 import os
 from collections import Counter
@@ -15,37 +15,49 @@ _LONGEST_NAME = 255
 
 @dataclass(frozen=True)
 class PlannedMask:
-    case: StudyInput
+    """An input, and the name that its mask is to have."""
+
+    input: StudyInput
     mask: str = ""
-    """A file name; empty if the case has a problem."""
+    """A file name; empty if the input has a problem."""
+
+    @property
+    def case(self) -> StudyInput:
+        return self.input
 
 
 def name_masks(streams: list[list[StudyInput]]) -> list[list[PlannedMask]]:
     """Each by its stem; where stems clash, by its whole name, and then with its folder's too."""
-    sound = [case for stream in streams for case in stream if not case.problem]
+    sound = [study_input for stream in streams for study_input in stream if not study_input.problem]
     # In one case, since many file systems do not tell cases apart.
-    uses = Counter(name.casefold() for case in sound for name in _candidate_names(case.path))
-    return [[PlannedMask(case) if case.problem else _named(case, uses) for case in stream] for stream in streams]
+    uses = Counter(name.casefold() for study_input in sound for name in _candidate_names(study_input.path))
+    return [
+        [PlannedMask(study_input) if study_input.problem else _named(study_input, uses) for study_input in stream]
+        for stream in streams
+    ]
 
 
-def refuse_to_replace_inputs(tasks: list[PlannedMask], out: Path) -> None:
-    """Under any name, and with stacks also by adding a mask to their slices."""
-    inputs = {_identity(path): path for task in tasks for path in task.case.sources if path.exists()}
+def refuse_to_replace_inputs(planned_masks: list[PlannedMask], out: Path, others: list[Path]) -> None:
+    """Under any name, and with stacks also by adding a mask to their slices. `others` are protected like inputs."""
+    sources = [path for planned in planned_masks for path in planned.input.sources]
+    inputs = {_identity(path): path for path in [*sources, *others] if path.exists()}
     if out.exists() and _identity(out) in inputs:
         raise TTAError(f"{out} is a stack, whose mask would pass for a slice: choose another folder.")
-    for mask in (out / task.mask for task in tasks if task.mask):
+    for mask in (out / planned.mask for planned in planned_masks if planned.mask):
         if mask.exists():
             refuse_to_replace(mask, [inputs.get(_identity(mask))])
 
 
-def _named(case: StudyInput, uses: Counter[str]) -> PlannedMask:
-    unique = [name for name in _candidate_names(case.path) if uses[name.casefold()] == 1]
+def _named(study_input: StudyInput, uses: Counter[str]) -> PlannedMask:
+    unique = [name for name in _candidate_names(study_input.path) if uses[name.casefold()] == 1]
     if not unique:
-        raise TTAError(f"{case.path} and another input would share one mask's name: adapt them into separate folders.")
-    mask = f"{unique[0]}_mask{mask_suffix(case.path)}"
+        raise TTAError(
+            f"{study_input.path} and another input would share one mask's name: adapt them into separate folders."
+        )
+    mask = f"{unique[0]}_mask{mask_suffix(study_input.path)}"
     if len(os.fsencode(mask)) > _LONGEST_NAME:
-        return PlannedMask(replace(case, problem="The name of its mask would be too long for a file."))
-    return PlannedMask(case, mask)
+        return PlannedMask(replace(study_input, problem="The name of its mask would be too long for a file."))
+    return PlannedMask(study_input, mask)
 
 
 def _candidate_names(file: Path) -> list[str]:

@@ -8,7 +8,7 @@ from napari_tta.errors import TTAError, cause_of
 
 
 class DiskFailure(TTAError):
-    """The next file would fare no better, so the study ends."""
+    """A write failed in a way that the next would too, as on a full disk, so the study ends."""
 
 
 @contextmanager
@@ -23,8 +23,8 @@ def ending_on_disk_failure(what: object) -> Iterator[None]:
         raise DiskFailure(f"Cannot write {what}: {cause}, so mend that and run the study again to resume.") from error
 
 
-class Saver:
-    """Holds one result at most, so a slow disk slows the work and does not fill memory."""
+class BackgroundSaver:
+    """Saves one result at a time on another thread, so a slow disk slows the work and does not fill memory."""
 
     def __init__(self, thread: ThreadPoolExecutor) -> None:
         self._thread = thread

@@ -1,31 +1,39 @@
 """A continual stream's state as a file of tensors and plain values, which is loaded without running code from it."""
 
 import io
-import sys
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import torch
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from napari_tta.engine.run import StreamState
 from napari_tta.errors import explained
 from napari_tta.io.atomic import atomically
+from napari_tta.methods.catalogue import method_entry
 from napari_tta.stored import Stored
-
-_HOME_OF_STATES = "napari_tta.methods."
 
 
 class _Snapshot(Stored):
+    """The contents of the file."""
+
     lineage: str
     device_type: str
     """The order of the flat weights depends on it."""
     images: int
     state: Any
+    """The method's state, with each dataclass as a dict of its fields."""
+
+    @classmethod
+    def migrated(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if fields["format_version"] == 1:
+            fields = fields | {"state": _without_class_names(fields.get("state"))}
+        return super().migrated(fields)
 
 
-def save_snapshot(path: Path, lineage: str, carried: StreamState, device: torch.device) -> None:
-    snapshot = _Snapshot(lineage=lineage, device_type=device.type, images=carried.images, state=_plain(carried.state))
+def save_snapshot(path: Path, lineage: str, stream: StreamState, device: torch.device) -> None:
+    snapshot = _Snapshot(lineage=lineage, device_type=device.type, images=stream.images, state=_plain(stream.state))
     # Through memory, because torch reports a full disk as a failed assertion.
     buffer = io.BytesIO()
     torch.save(dict(snapshot), buffer)
@@ -33,7 +41,7 @@ def save_snapshot(path: Path, lineage: str, carried: StreamState, device: torch.
         partial.write_bytes(buffer.getbuffer())
 
 
-def load_snapshot(path: Path, device: torch.device) -> tuple[str, StreamState] | None:
+def load_snapshot(path: Path, method: str, device: torch.device) -> tuple[str, StreamState] | None:
     """Its lineage and state. None if it is missing, damaged or unfit: the stream can be replayed instead."""
     try:
         stored = torch.load(path, map_location=device, weights_only=True)
@@ -44,38 +52,30 @@ def load_snapshot(path: Path, device: torch.device) -> tuple[str, StreamState] |
     if snapshot.device_type != device.type:
         return None
     try:
-        return snapshot.lineage, StreamState(_rebuilt(snapshot.state), snapshot.images)
-    except (AttributeError, KeyError, TypeError):
+        return snapshot.lineage, StreamState(_state_reader(method).validate_python(snapshot.state), snapshot.images)
+    except ValidationError:
         return None
 
 
+def _state_reader(method: str) -> TypeAdapter:
+    """A method declares the type of its state as what its `begin` returns."""
+    state_type = get_type_hints(method_entry(method).load().begin)["return"]
+    return TypeAdapter(state_type | None, config=ConfigDict(arbitrary_types_allowed=True, extra="forbid"))
+
+
 def _plain(value: Any) -> Any:
-    if _is_structure(kind := type(value)):
-        names = [field.name for field in fields(value) if field.init] if is_dataclass(value) else value._fields
-        parts = {name: _plain(getattr(value, name)) for name in names}
-        return {"module": kind.__module__, "class": kind.__name__, "parts": parts}
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, dict):
-        return {"parts": {key: _plain(part) for key, part in value.items()}}
+        return {key: _plain(part) for key, part in value.items()}
     if isinstance(value, tuple | list):
-        return (list if isinstance(value, list) else tuple)(map(_plain, value))
+        return tuple(map(_plain, value))
     # weights_only refuses NumPy's scalars.
-    return value.item() if kind.__module__ == "numpy" and not value.shape else value
+    return value.item() if type(value).__module__ == "numpy" and not value.shape else value
 
 
-def _rebuilt(value: Any) -> Any:
-    if isinstance(value, tuple | list):
-        return type(value)(map(_rebuilt, value))
-    if not isinstance(value, dict):
-        return value
-    parts = {key: _rebuilt(part) for key, part in value["parts"].items()}
-    if "class" not in value:
-        return parts
-    # Nothing is imported: the method in use has already loaded the classes of its state.
-    kind = vars(sys.modules[value["module"]])[value["class"]]
-    if not (_is_structure(kind) and kind.__module__.startswith(_HOME_OF_STATES)):
-        raise TypeError(f"{kind} is not part of a method's state")
-    return kind(**parts)
-
-
-def _is_structure(kind: Any) -> bool:
-    return isinstance(kind, type) and (is_dataclass(kind) or (issubclass(kind, tuple) and hasattr(kind, "_fields")))
+def _without_class_names(value: Any) -> Any:
+    """Version 1 stored a dataclass as {"module": ..., "class": ..., "parts": its fields}."""
+    if isinstance(value, dict):
+        return {key: _without_class_names(part) for key, part in value.get("parts", value).items()}
+    return tuple(map(_without_class_names, value)) if isinstance(value, tuple | list) else value

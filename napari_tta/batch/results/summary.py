@@ -10,13 +10,15 @@ from napari_tta.batch.results.folder import MaskRecord
 from napari_tta.io.tables import write_csv
 
 OK, EDITED, OUTDATED = "ok", "edited since, and kept", "made with other settings or weights"
-_COLUMNS = ("input", "mask", "adic", "components", "seconds", "status")
+_COLUMNS = ("input", "mask", "adic", "components", "seconds", "status", "version")
 _LEAST_PAUSE_SECONDS = 2
 _PAUSE_PER_SAVE = 100
 
 
 @dataclass(frozen=True)
 class SummaryRow:
+    """The outcome for one input: its mask with the scores, or why it failed."""
+
     input: str
     mask: str = ""
     """Empty if the input failed, and then the status is the cause."""
@@ -25,14 +27,18 @@ class SummaryRow:
     seconds: float | None = None
     status: str = OK
     reused: bool = False
+    version: str = ""
+    """Of the napari-tta that made the mask."""
 
     @classmethod
     def of(cls, record: MaskRecord, status: str = OK, *, reused: bool = False) -> Self:
-        return cls(record.input, record.mask, record.adic, record.components, record.seconds, status, reused)
+        return cls(
+            record.input, record.mask, record.adic, record.components, record.seconds, status, reused, record.version
+        )
 
 
 class Summary:
-    """Saved now and then, so that saving takes a fixed small share of the time however long the table is."""
+    """The table in summary.csv, saved now and then so that saving takes a fixed small share of the time."""
 
     def __init__(self, path: Path, earlier: Iterable[SummaryRow], inputs: Iterable[str]) -> None:
         self._path = path

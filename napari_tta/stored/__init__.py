@@ -5,9 +5,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+PACKAGE_VERSION = "0.2.0"
+"""As in pyproject.toml. The metadata of an editable install would go stale."""
 
 
 def read_json(path: Path) -> Any:
@@ -26,15 +28,20 @@ class Stored(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    format_version: int = FORMAT_VERSION
+    format_version: PositiveInt = FORMAT_VERSION
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_newer_format(cls, fields: Any) -> Any:
+    def _from_any_version(cls, fields: Any) -> Any:
         version = fields.get("format_version") if isinstance(fields, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise ValueError(f"it has format version {version}, which needs a newer napari-tta")
-        return fields
+        return cls.migrated(fields) if version in range(1, FORMAT_VERSION) else fields
+
+    @classmethod
+    def migrated(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields of an older version's document, as this version takes them."""
+        return fields | {"format_version": FORMAT_VERSION}
 
     def changed(self, **changes: Any) -> Self:
         """A validated copy with some fields replaced."""
