@@ -41,8 +41,8 @@ def measure(name, shape):
 def tiles_against_whole():
     """One adapted model, with its routers and its statistics, on tiles and on the whole image."""
     result = tta.Adapter(model("larva", size=768), views=1, tile=512).adapt(DATA / CASES["image"][2])
-    step, space = result.steps[-1], result.workspace
-    outcome, batch = step.snapshot.last, space.batch(space.layout.batches[0], step.snapshot.norms)
+    step, space = result.steps[-1], result._batched
+    outcome, batch = step._learned.last, space.batch(space.layout.batches[0], step._learned.policy)
     patches = batch.statistics(outcome.weights, outcome.rewiring), outcome.rewiring((((0.0, 1.0),) * 2,))
     whole = space.network.logits(space.samples.to(batch.images.device), outcome.weights, *patches).softmax(dim=1).cpu()
     return dice(whole[0, 1].numpy() > 0.5, step.working_foreground[0, 0].numpy() > 0.5), sum(

@@ -36,8 +36,8 @@ def cases(target, split, count=None):
 
 
 def truth_and_dice(step, labels):
-    card = step.workspace.network.card
-    truth = working_labels(labels, step.workspace.grid, card)
+    card = step.card
+    truth = working_labels(labels, step.image.grid, card)
     return truth, mean_dice(step.working_mask, truth, card.classes)
 
 
@@ -45,7 +45,7 @@ def areas_under_curve(step, truth):
     """Of the heat map and of the prediction's entropy, for wrong pixels within three of a structure."""
     mask, foreground = step.working_mask, step.working_foreground.numpy()
     near = ndimage.binary_dilation(mask > 0, np.ones((1, 7, 7)))
-    heat = step.heat_map_on(step.workspace.grid.working())
+    heat = step.heat_map_on(step.image.grid.working())
     entropy = stats.entropy(np.concatenate([(1 - foreground.sum(1, keepdims=True)).clip(0), foreground], 1), axis=1)
     wrong = (mask != truth)[near]
     # Where the map is clear, it raises no doubt.

@@ -5,6 +5,25 @@ were tried there were not kept. "By judgement" means that no comparison of value
 that is named then only checks that the value works. Pixels are working pixels, on the network's grid.
 """
 
+# Calibration (calibration/). Chosen on train splits, after test scores had shown harm; `benchmarks/accuracy`.
+
+GAMMAS = (1.0, 0.84, 1.2, 0.7, 1.43)
+"""The gammas that `match_tone` tries. A wider range, or a gain, would raise the noise of a sparse image."""
+LOST_DICE = 0.5
+"""A network whose mask has at most this Dice with its mirror's was not trained on flips."""
+CLEARLY_STEADIER = 0.85
+"""The stored statistics are kept if their mask's unsteadiness is under this share of that with the image's."""
+STORED_FLOOD, MEASURED_FLOOD = 1.5, 2.25
+"""A mask that floods the image agrees with its mirror too, so each kind may be only so many times the other."""
+STEADY_DICE, STEADY_DICE_OF_SEVERAL = 0.8, 0.7
+"""From this Dice with its mirror a mask is steady. Borders between several classes lower their mean."""
+DICE_UNDER_SHIFT, DICE_WITHOUT_SHIFT = 0.82, 0.97
+"""The learning rates fall as the Dice between the masks under stored and measured statistics rises over this range."""
+SLOWEST_RATE_SHARE = 0.03
+"""The share of the learning rates that is left where the model suits the image."""
+FAMILIAR_RATE_SHARE = 0.25
+"""Below this share the image is familiar: the model misses little, and does better on it upright than turned."""
+
 # Views: which flips and turns count in the mean prediction (methods/views.py).
 
 VIEW_MAX_DOUBT_RATIO = 1.2
@@ -71,6 +90,25 @@ HEAT_NEAR_MIN_PROBABILITY = 0.002
 """Near the mask, the map is clear below this probability, however low the median. Chosen on train splits."""
 HEAT_NEAR_WINDOW = 7
 """The side of the square that counts as near a mask pixel. By judgement: it is the band that the benchmark scores."""
+
+# ADIC (engine/passes/quality.py, engine/step.py).
+
+JUDGED_MIN_PIXELS = 10
+"""A slice gets an ADIC of its own if the passes find more pixels than this on average.
+
+By judgement; test_a_slice_with_only_a_speck_is_not_the_worst.
+"""
+ADIC_MAX_BATCHES = 4
+"""The ADIC of an image of more batches is estimated on one that stands for it. By judgement; `benchmarks.large`."""
+
+# Places that deserve a look (analysis/places.py). All by judgement; tests/test_places.py.
+
+PLACE_REACH = 16
+"""The widest gap that is looked for."""
+GAP_MIN_FACING = 0.6
+"""The least cosine between the way a loose end points and the way across the gap."""
+LOW_ADIC = 0.5
+"""Below this, the heat map marks a spot of doubt."""
 
 # The guard against collapse (engine/passes/collapse.py).
 

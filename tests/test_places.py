@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 
-from napari_tta.analysis.places import closed_gaps, doubtful_spots, open_gaps
+from napari_tta.analysis.places import connections, doubtful_spots, open_gaps
 
 PLANE = np.ones(2), 16
+
+
+def closed_gaps(*arguments):
+    return connections(*arguments).end_to_end
 
 
 def drawn(*boxes, shape=(80, 100)):
@@ -48,6 +52,36 @@ def test_ends_that_do_not_face_each_other_across_a_gap_are_left_alone(mask):
 def test_a_line_that_only_grew_has_closed_nothing():
     assert closed_gaps(drawn(np.s_[20:21, 20:60]), drawn(np.s_[20:25, 5:95]), *PLANE) == []
     assert closed_gaps(drawn(), LINE, *PLANE) == closed_gaps(LINE, BROKEN, *PLANE) == []
+
+
+@pytest.mark.parametrize(
+    ("other", "link"),
+    [
+        (np.s_[28:31, 5:95], np.s_[22:28, 49:52]),
+        (np.s_[28:31, 5:95], np.s_[22:28, 92:95]),
+        (np.s_[28:75, 49:52], np.s_[22:28, 49:52]),
+    ],
+    ids=["side by side", "at their ends", "an end on a side"],
+)
+def test_a_merge_of_separate_structures_is_no_closed_gap(other, link):
+    before = LINE | drawn(other)
+    closed, (merge,) = connections(before, before | drawn(link), *PLANE)
+    assert closed == []
+    assert drawn(link)[tuple(merge.position)]
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("round_", [False, True])
+@pytest.mark.parametrize("sides", [(1, 1), (2, 2), (3, 3), (4, 4), (6, 6), (2, 3), (2, 4), (4, 5), (1, 2)])
+def test_a_gap_is_found_in_a_tube_of_any_width(sides, round_, axis):
+    across = (np.indices(sides) - (np.array(sides)[:, None, None] - 1) / 2) / np.array(sides)[:, None, None]
+    section = np.pad(np.hypot(*across) <= (0.5 if round_ else 1), 4)
+    along = np.pad(np.ones(56, bool), 2)
+    whole, broken = (
+        np.moveaxis(np.multiply.outer(one, section), 0, axis) for one in (along, along & (abs(np.arange(60) - 30) > 1))
+    )
+    for (spot,) in (open_gaps(broken, np.ones(3), 16), closed_gaps(broken, whole, np.ones(3), 16)):
+        assert abs(spot.position[axis] - 30) <= 1.5
 
 
 def test_a_gap_in_a_loop_counts_too():

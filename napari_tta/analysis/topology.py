@@ -1,5 +1,7 @@
 """How a boolean mask is connected. Foreground pixels that touch at a corner are neighbours."""
 
+import itertools
+
 import numpy as np
 from scipy import ndimage
 from skimage.measure import euler_number, label
@@ -36,13 +38,16 @@ def centrelines(mask: np.ndarray) -> np.ndarray:
     skeleton = skeletonize(mask)
     if mask.ndim == 2:
         return skeleton
-    # In 3D scikit-image can thin a piece of even width to nothing. Its deepest voxels then stand in.
+    # In 3D scikit-image thins a straight piece of even width to nothing. A voxel more on some sides makes it odd.
     pieces = label(mask)
     boxes = ndimage.find_objects(pieces)
     for piece in np.setdiff1d(np.arange(1, len(boxes) + 1), pieces[skeleton]):
-        box = boxes[piece - 1]
-        depth = ndimage.distance_transform_edt(np.pad(pieces[box] == piece, 1))[1:-1, 1:-1, 1:-1]
-        skeleton[box] |= depth == depth.max()
+        inside = np.pad(pieces[boxes[piece - 1]] == piece, 1)
+        widened = (ndimage.binary_dilation(inside, np.ones(sides)) for sides in itertools.product((1, 2), repeat=3))
+        line = max((skeletonize(one) & inside for one in widened), key=np.count_nonzero)
+        if not line.any():
+            line.flat[ndimage.distance_transform_edt(inside).argmax()] = True
+        skeleton[boxes[piece - 1]] |= line[1:-1, 1:-1, 1:-1]
     return skeleton
 
 

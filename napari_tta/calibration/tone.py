@@ -8,9 +8,7 @@ from torch import Tensor, nn
 
 from napari_tta.models.runtime.network import Network
 from napari_tta.models.runtime.statistics import detached_moments
-
-# A wider range, or a gain, would make up for how little structure an image holds by raising its noise.
-_GAMMAS = (1.0, 0.84, 1.2, 0.7, 1.43)
+from napari_tta.tuning import GAMMAS
 
 
 def with_gamma(images: Tensor, gamma: float) -> Tensor:
@@ -23,8 +21,8 @@ class _Reached(Exception):
 
 @torch.no_grad()
 def matching_gamma(network: Network, images: Tensor) -> float:
-    """Images with negative values have no black to start from, and are left as they are."""
-    return 1.0 if images.min() < 0 else min(_GAMMAS, key=partial(_distance, network, images))
+    """The gamma that brings the images nearest to the training data. Negative values have no black, and get 1."""
+    return 1.0 if images.min() < 0 else min(GAMMAS, key=partial(_distance, network, images))
 
 
 def _distance(network: Network, images: Tensor, gamma: float) -> float:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,11 +11,10 @@ from torch import Tensor
 
 from napari_tta.analysis.overlap import dice
 from napari_tta.analysis.topology import count_components
-from napari_tta.engine.passes.batched_image import BatchedImage
-from napari_tta.methods.learning import hard_classes
+from napari_tta.models.runtime.network import Network
 from napari_tta.models.runtime.statistics import live_statistics
+from napari_tta.tuning import LOST_DICE
 
-LOST_DICE = 0.5
 _NUDGE = 7  # Pixels, which no stride divides.
 
 Change = Callable[[Tensor, int], Tensor]
@@ -24,12 +23,10 @@ Change = Callable[[Tensor, int], Tensor]
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    masks: np.ndarray
-    """Classes, as (plain and changed, windows, *shape)."""
+    """The source model's masks of some tiles, as they are and in a changed view."""
 
-    @property
-    def nbytes(self) -> int:
-        return self.masks.nbytes
+    masks: np.ndarray
+    """Classes, as (plain and changed, tiles, *shape)."""
 
     @property
     def volume(self) -> int:
@@ -49,14 +46,29 @@ class Trial:
         return (1 - self.steadiness) * pieces / math.sqrt(self.volume)
 
 
-def trials(workspace: BatchedImage, *shares: float) -> list[Trial]:
-    """A network that was never trained on flips is lost in the mirror, and is tried on a nudged image instead."""
+class Trials:
+    """Trials of one network on tiles that stand for one image, each made when it is first asked for."""
 
-    def tried(change: Change) -> list[Trial]:
-        return [workspace.cached((change, share), partial(_try, workspace, share, change)) for share in shares]
+    def __init__(self, network: Network, tiles: Tensor) -> None:
+        self.network, self.tiles = network, tiles
+        self._made: dict[tuple[Change, float], Trial] = {}
 
-    mirrored = tried(_mirrored)
-    return mirrored if max(trial.steadiness for trial in mirrored) > LOST_DICE else tried(_nudged)
+    def with_shares(self, *shares: float) -> list[Trial]:
+        """One for each share of measured statistics. A network that is lost in the mirror gets a nudged view."""
+        mirrored = [self._trial(_mirrored, share) for share in shares]
+        is_lost = max(trial.steadiness for trial in mirrored) <= LOST_DICE
+        return [self._trial(_nudged, share) for share in shares] if is_lost else mirrored
+
+    def _trial(self, change: Change, share: float) -> Trial:
+        if (change, share) not in self._made:
+            plain, changed = (self._classes(tiles, share) for tiles in (self.tiles, change(self.tiles, 1)))
+            self._made[change, share] = Trial(np.stack([plain, change(changed, -1)]))
+        return self._made[change, share]
+
+    @torch.no_grad()
+    def _classes(self, tiles: Tensor, share: float) -> Tensor:
+        logits = self.network.logits(tiles, self.network.source_weights, live_statistics(self.network, share))
+        return logits.max(dim=1).indices.to(torch.uint8).cpu()
 
 
 def _mirrored(maps: Tensor, sign: int) -> Tensor:
@@ -65,16 +77,6 @@ def _mirrored(maps: Tensor, sign: int) -> Tensor:
 
 def _nudged(maps: Tensor, sign: int) -> Tensor:
     return maps.roll((sign * _NUDGE, sign * _NUDGE), (-2, -1))
-
-
-@torch.no_grad()
-def _try(workspace: BatchedImage, share: float, change: Change) -> Trial:
-    network, (images, _) = workspace.network, workspace.reference()
-
-    def classes(seen: Tensor) -> Tensor:
-        return hard_classes(network.logits(seen, network.source_weights, live_statistics(network, share))).cpu()
-
-    return Trial(np.stack([classes(images), change(classes(change(images, 1)), -1)]))
 
 
 def agreement(first: np.ndarray, second: np.ndarray) -> float:

@@ -43,7 +43,7 @@ def _save_demo() -> None:
     step = adapter.adapt(retina()).steps[-1]
     # A new folder each time, so that nothing is ever replaced.
     folder = Path(mkdtemp(prefix="napari-tta-demo-", dir=Path.cwd()))
-    photo = step.workspace.scan
+    photo = step.image.scan
     overlay = np.where(step.mask[..., None], np.array(_MASK_COLOUR, np.uint8), photo.data)
     save_mask(step, folder / "retina_mask.png")
     write_image(folder / "retina_overlay.png", replace(photo, data=overlay))

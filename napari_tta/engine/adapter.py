@@ -25,7 +25,7 @@ from napari_tta.methods.settings import Preset, Settings
 from napari_tta.models.model import Model
 from napari_tta.models.runtime.device import Precision, choose_hardware
 from napari_tta.models.runtime.network import Network
-from napari_tta.preprocessing.prepared import prepare
+from napari_tta.preprocessing.prepared import PreparedImage, prepare
 
 Image = ArrayLike | str | PathLike[str] | Scan
 Spacing = Sequence[float] | None
@@ -65,10 +65,7 @@ class Adapter:
 
         `spacing` and `region` have an entry for each axis but the channels. Results cover only the region.
         """
-        run = self.start(image, axes, spacing=spacing, region=region)
-        while not run.is_finished:
-            run.advance()
-        return run
+        return self.start(image, axes, spacing=spacing, region=region).finish()
 
     def steps(
         self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None
@@ -89,20 +86,22 @@ class Adapter:
 
     def start(self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None) -> Run:
         """A run on a new image, at step 0."""
-        workspace = self._prepare(image, axes, spacing, region)
-        return self._run(workspace, self.carried())
+        prepared, inherited = self._prepare(image, axes, spacing, region), self.carried()
+        with explained("Cannot prepare the image"):
+            batched = BatchedImage(self.network, prepared, self._tile(), self.settings.batch_size)
+        self._latest = Run(self._method_type(self.network, self.settings), batched, inherited, replayer=self.replayer)
+        return self._latest
 
     def redo(self, image: Image | None = None, region: Region = None) -> Run:
         """A run with the present settings, from the state before the latest image: on that, or on one in its place."""
         if self._latest is None:
             raise TTAError("There is no image to adapt to again.")
-        workspace = self._latest.workspace if image is None else self._prepare(image, None, None, region)
-        return self._run(
-            workspace.with_layout(self._tile(), self.settings.batch_size), self._latest.inherited, self._latest
-        )
+        prepared = None if image is None else self._prepare(image, None, None, region)
+        self._latest = self._latest.branch(self._method_type(self.network, self.settings), self._tile(), prepared)
+        return self._latest
 
     def settings_file(self, axes: str | None = None, settings: Settings | None = None) -> SettingsFile:
-        """With the size of tile that memory allowed, so that the file gives the same mask when more or less is free."""
+        """The file that makes the same masks. It fixes the tile that memory allowed, since that changes them."""
         values = (settings or self.settings).model_dump()
         values["tile"] = values["tile"] or self._allowed_tile()
         return SettingsFile(method=self.method, settings=values, card=self.model.overrides, axes=axes)
@@ -113,20 +112,15 @@ class Adapter:
     def _allowed_tile(self) -> int:
         """Once a run has had to shrink its tiles, later ones keep them so."""
         if self._latest and not self._latest.settings.tile:
-            self._fitting_tile = self._latest.workspace.tile
+            self._fitting_tile = self._latest.tile
         return self._fitting_tile
 
-    def _prepare(self, image: Image, axes: str | None, spacing: Spacing, region: Region) -> BatchedImage:
+    def _prepare(self, image: Image, axes: str | None, spacing: Spacing, region: Region) -> PreparedImage:
         with explained("Cannot prepare the image"):
             scan = with_axes(_as_scan(image), axes, self.model.card.channels)
             if spacing is not None:
                 scan = _with_spacing(scan, spacing)
-            subject = prepare(scan, self.model.card, [region] if isinstance(region, slice) else region)
-            return BatchedImage(self.network, subject, self._tile(), self.settings.batch_size)
-
-    def _run(self, workspace: BatchedImage, inherited: StreamState, earlier: Run | None = None) -> Run:
-        self._latest = Run(self._method_type(self.network, self.settings), workspace, inherited, earlier, self.replayer)
-        return self._latest
+            return prepare(scan, self.model.card, [region] if isinstance(region, slice) else region)
 
 
 def _as_scan(image: Any) -> Scan:

@@ -9,49 +9,53 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from napari_tta.calibration.shift import chosen_norms, pace_of
 from napari_tta.engine.devices.graphs import Replayer
-from napari_tta.engine.passes.batched_image import BatchedImage, StatisticsPolicy, StepModel
+from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.layout import Window
+from napari_tta.engine.passes.policy import following_shift, statistics_policy
+from napari_tta.engine.passes.step_model import StatisticsPolicy, StepModel
 from napari_tta.engine.step import Step
 from napari_tta.errors import OutOfMemory, TTAError, explained
 from napari_tta.methods.base import Method, UpdateResult
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.settings import AdaptingSettings, Settings, Stage
+from napari_tta.preprocessing.prepared import PreparedImage
 
-SOURCE_STAGE = "Source model"
 _SMALLEST_TILE = {2: 128, 3: 32}
 
 
 @dataclass(frozen=True)
 class StreamState:
-    """What a stream hands from one image to the next."""
+    """What a continual stream hands from one image to the next: the method's state, after so many images."""
 
     state: Any = None
     images: int = 0
 
 
 class Iteration(NamedTuple):
+    """One planned update. A rerun keeps the steps whose iterations are equal."""
+
     stage: Stage
     number: int
+    """Counted from 1 within the stage."""
     settings: dict[str, Any]
-    """Those that it depends on."""
+    """The settings that it depends on."""
 
 
 class Run:
-    """Also the result: `mask`, `probability` and `quality` are those of the last step so far."""
+    """The steps of one method on one image. It is also the result: its `mask` is that of the last step so far."""
 
     def __init__(
         self,
         method: Method,
-        workspace: BatchedImage,
+        batched: BatchedImage,
         inherited: StreamState,
         earlier: "Run | None" = None,
         replayer: Replayer | None = None,
     ) -> None:
         """Whatever an earlier run on this image has computed that these settings would repeat is taken over."""
-        self.method, self.workspace, self.settings, self.inherited = method, workspace, method.settings, inherited
-        self.replayer = replayer
+        self.method, self._batched, self.settings, self.inherited = method, batched, method.settings, inherited
+        self._replayer = replayer
         self.starts_from = inherited if self.settings.is_continual else StreamState()
         self.plan = [
             Iteration(stage, number, self.settings.bearing_on(stage))
@@ -59,13 +63,14 @@ class Run:
             for number in range(1, self.settings.iterations_of(stage) + 1)
         ]
         self.steps: list[Step] = []
+        self._models: list[StepModel] = []
         self._states: dict[int, Any] = {0: method.begin(self.starts_from.state)}
         """By step: only the latest and the ends of stages, since a state is several times the size of the weights."""
-        if earlier and earlier.workspace is workspace:
+        if earlier and earlier._batched is batched:
             self._take_over(earlier)
         else:
             self._append(
-                StepModel({}, UpdateResult(workspace.network.source_weights), StatisticsPolicy(0, workspace.sees_parts))
+                StepModel({}, UpdateResult(batched.network.source_weights), StatisticsPolicy(0, batched.sees_parts))
             )
 
     @property
@@ -81,9 +86,18 @@ class Run:
         return self.steps[-1].quality
 
     @property
+    def image(self) -> PreparedImage:
+        return self._batched.image
+
+    @property
+    def tile(self) -> int:
+        """The tile size in use, which has shrunk if memory ran out."""
+        return self._batched.tile
+
+    @property
     def axes(self) -> str:
-        """Of the input, as given or guessed."""
-        return self.workspace.scan.axes
+        """The input's axes, as given or guessed."""
+        return self.image.scan.axes
 
     @property
     def notes(self) -> list[str]:
@@ -92,7 +106,7 @@ class Run:
         advice = "the source weights with this image's statistics are shown instead. Try a lower learning rate."
         notes = [f"The mask collapsed at step {', '.join(collapsed)}: {advice}"] if collapsed else []
         wanted = self.settings.test_statistics if isinstance(self.settings, AdaptingSettings) else 0
-        if len(self.steps) > 1 and self.steps[-1].snapshot.norms.test_share != wanted:
+        if len(self.steps) > 1 and self._models[-1].policy.test_share != wanted:
             notes.append("The stored statistics are kept, since the model seems to do worse with this image's.")
         return notes
 
@@ -106,10 +120,25 @@ class Run:
         counted = [stage for stage in self.method.stages() if stage.count_setting]
         return self.settings.changed(**{str(stage.count_setting): done[stage] for stage in counted})
 
+    def branch(self, method: Method, tile: int, image: PreparedImage | None = None) -> "Run":
+        """A new run from the state before this one, on its image or on one in its place. This run stays as it is."""
+        batch_size = method.settings.batch_size
+        if image is None or image.is_like(self.image):
+            batched = self._batched.with_layout(tile, batch_size)
+        else:
+            batched = BatchedImage(method.network, image, tile, batch_size)
+        return Run(method, batched, self.inherited, self, self._replayer)
+
+    def finish(self) -> "Run":
+        while not self.is_finished:
+            self.advance()
+        return self
+
     def carried(self) -> StreamState:
-        if len(self.steps) == 1 or not self.workspace.layout.batches:
+        """The state from which the next image of a continual stream starts."""
+        if len(self.steps) == 1 or not self._batched.layout.batches:
             return self.starts_from
-        if self.settings.is_continual and self.steps[-1].model is not self.steps[-1].snapshot:
+        if self.settings.is_continual and self.steps[-1].has_collapsed:
             return StreamState()
         return StreamState(self._states[len(self.steps) - 1], self.starts_from.images + 1)
 
@@ -126,15 +155,16 @@ class Run:
         try:
             return self._iterate()
         except OutOfMemory:
-            dimensions = self.workspace.network.card.dimensions
-            smaller = int(self.workspace.tile * 0.5 ** (1 / dimensions))
+            dimensions = self._batched.network.card.dimensions
+            smaller = int(self._batched.tile * 0.5 ** (1 / dimensions))
             if self.settings.tile or smaller < _SMALLEST_TILE[dimensions]:
                 raise
         # Outside the handler, whose traceback holds the failed pass's memory.
-        retry = Run(self.method, self.workspace.with_layout(smaller, self.workspace.batch_size), self.inherited)
+        retry = Run(self.method, self._batched.with_layout(smaller, self._batched.batch_size), self.inherited)
         while len(retry.steps) <= len(self.steps):
             retry.advance()
-        self.workspace, self._states, self.steps = retry.workspace, retry._states, retry.steps
+        self._batched, self._states = retry._batched, retry._states
+        self._models, self.steps = retry._models, retry.steps
         return self.steps[-1]
 
     def _iterate(self) -> Step:
@@ -142,16 +172,15 @@ class Run:
         iteration, state = self.plan[done], self._states[done]
         draws = Draws((self.settings.seed, self.starts_from.images)).at(iteration.stage.draw_key, iteration.number)
         with explained("Adaptation failed"):
-            batches, sampled, norms = self._batches(draws)
-            pace = pace_of(self.workspace, self.settings)
-        method = pace.applied_to(self.method)
+            batches, sampled, policy = self._batches(draws)
+            method, is_familiar = following_shift(self._batched, self.method)
         update: Any = method.update
-        if self.replayer and method.replayable and not norms.pooled:
-            update = partial(self.replayer.update, method, norms.test_share)
-        outcomes, outcome = {}, self.steps[-1].snapshot.last
+        if self._replayer and method.replayable and not policy.pooled:
+            update = partial(self._replayer.update, method, policy.test_share)
+        outcomes, outcome = {}, self._models[-1].last
         with explained("Adaptation failed"), torch.inference_mode(False), torch.enable_grad():
             for index, windows in enumerate(batches):
-                batch = self.workspace.batch(windows, norms)
+                batch = self._batched.batch(windows, policy)
                 state, outcome = update(state, batch, iteration.stage, draws.at(index))
                 outcomes[windows] = outcome
             if outcome.loss is not None and not (outcome.loss + outcome.weights.sum()).isfinite():
@@ -159,31 +188,33 @@ class Run:
         if iteration.number > 1:
             del self._states[done]
         self._states[done + 1] = state
-        return self._append(StepModel(outcomes, outcome, norms, sampled, turns=not pace.is_familiar))
+        return self._append(StepModel(outcomes, outcome, policy, sampled, turns=not is_familiar))
 
     def _batches(self, draws: Draws) -> tuple[list[tuple[Window, ...]], bool, StatisticsPolicy]:
         """The batches to adapt on, whether they are only a sample, and how their statistics are measured."""
-        layout, settings = self.workspace.layout, self.settings
+        layout, settings = self._batched.layout, self.settings
         assert isinstance(settings, AdaptingSettings)
         several = len(layout.batches) > 1
         sampled = several and (len(layout.batches) > settings.max_batches or not layout.tiling.is_whole)
-        pooled, batches = sampled or self.workspace.sees_parts, layout.batches
-        if settings.pool_statistics and self.workspace.dim_windows and self.workspace.network.anatomy.sample_norms:
+        pooled, batches = sampled or self._batched.sees_parts, layout.batches
+        if settings.pool_statistics and self._batched.dim_windows and self._batched.network.anatomy.sample_norms:
             pooled = True  # Such norms measure each slice alone, whatever the batch.
         if several and settings.pool_statistics and not pooled:
             # Learning goes better with statistics that are each batch's own.
             pooled, batches = layout.interleaved is None, layout.interleaved or batches
-        norms = chosen_norms(self.workspace, settings, pooled)
+        policy = statistics_policy(self._batched, settings, pooled)
         if not sampled:
-            return batches, sampled, norms
+            return batches, sampled, policy
         generator = draws.at("batches").on_host()
-        return [layout.drawn(generator) for _ in layout.batches[: settings.max_batches]], sampled, norms
+        return [layout.drawn(generator) for _ in layout.batches[: settings.max_batches]], sampled, policy
 
-    def _append(self, snapshot: StepModel) -> Step:
-        index = len(self.steps)
-        stage, number = (self.plan[index - 1].stage.title, self.plan[index - 1].number) if index else (SOURCE_STAGE, 0)
-        source = self.steps[0] if index else None
-        self.steps.append(Step(index, stage, number, self.settings, self.workspace, snapshot, source))
+    def _append(self, model: StepModel) -> Step:
+        index, label, source = len(self.steps), "Source model", None
+        if index:
+            stage, number, _ = self.plan[index - 1]
+            label, source = f"{stage.title}, iteration {number}", self.steps[0]
+        self._models.append(model)
+        self.steps.append(Step(index, label, self.settings, source, self._batched, model))
         return self.steps[-1]
 
     def _take_over(self, earlier: "Run") -> None:
@@ -191,5 +222,5 @@ class Run:
         while same < min(len(self.plan), len(earlier.plan)) and self.plan[same] == earlier.plan[same]:
             same += 1
         self._states |= {index: state for index, state in earlier._states.items() if 0 < index <= same}
-        for step in earlier.steps[: max(self._states) + 1]:
-            self._append(step.snapshot)
+        for model in earlier._models[: max(self._states) + 1]:
+            self._append(model)

@@ -1,33 +1,40 @@
 """One step of a run. What it shows is computed when first asked for, and kept in a bounded cache."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from functools import wraps
 from typing import TypeVar
 
 import numpy as np
 from torch import Tensor
 
-from napari_tta.engine.inspection.breaks import PseudoBreak, list_breaks, seen_image
-from napari_tta.engine.inspection.scores import difference
-from napari_tta.engine.passes.batched_image import BatchedImage, StepModel
+from napari_tta.analysis.agreement import difference
+from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.collapse import has_collapsed
 from napari_tta.engine.passes.prediction import predict
-from napari_tta.engine.passes.quality import agreement_of
+from napari_tta.engine.passes.quality import dropout_agreement
+from napari_tta.engine.passes.step_model import StepModel
+from napari_tta.engine.pseudo_breaks import CloseUp, PseudoBreak, close_up, list_breaks
+from napari_tta.engine.student import pseudo_label, seen_image
 from napari_tta.errors import explained
+from napari_tta.methods.base import unchanged
 from napari_tta.methods.settings import Settings
-from napari_tta.postprocessing import decoding as maps
+from napari_tta.models.card import ModelCard
+from napari_tta.models.runtime.statistics import blend
+from napari_tta.postprocessing.decoding import Decoding, decode, decode_samples, total_probability
 from napari_tta.postprocessing.heat import heat_map
 from napari_tta.preprocessing.grid import Grid
+from napari_tta.preprocessing.prepared import PreparedImage
+from napari_tta.tuning import ADIC_MAX_BATCHES
 
 T = TypeVar("T")
-_MOST_BATCHES_SCORED = 4
+_NOT_WEIGHTS = "all that this method adds besides weights, so it does not give this mask by itself"
 
 
 def _on_demand(compute: Callable[["Step"], T]) -> Callable[["Step"], T]:
     @wraps(compute)
     def get(step: "Step") -> T:
-        with explained(f"Cannot compute the {compute.__name__.replace('_', ' ')}"):
+        with explained(f"Cannot compute the {compute.__name__.replace('_', ' ').strip()}"):
             return compute(step)
 
     return get
@@ -35,101 +42,109 @@ def _on_demand(compute: Callable[["Step"], T]) -> Callable[["Step"], T]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Step:
-    """Arrays are on the input's grid: its axes in their order, without the channels."""
+    """The model after so many iterations, and all that can be seen of it. Step 0 is the source model.
+
+    Arrays are on the input's grid: its axes in their order, without the channels.
+    """
 
     index: int
-    stage: str
-    iteration: int
-    """Counted from 1 within the stage."""
+    label: str
     settings: Settings
-    workspace: BatchedImage
-    snapshot: StepModel
     source: "Step | None"
     """Step 0, unless this is it."""
+    _batched: BatchedImage
+    _learned: StepModel
 
     def __repr__(self) -> str:
         return f"Step({self.index}: {self.label})"
 
     @property
-    def label(self) -> str:
-        return f"{self.stage}, iteration {self.iteration}" if self.iteration else self.stage
+    def image(self) -> PreparedImage:
+        return self._batched.image
+
+    @property
+    def card(self) -> ModelCard:
+        return self._batched.network.card
+
+    @property
+    def model_key(self) -> Hashable:
+        """Equal for steps with the same weights and statistics on the same image, also in another run."""
+        return self._learned.serial
+
+    @property
+    def mask_key(self) -> Hashable:
+        """Equal for steps that also decode those into the same mask."""
+        return self.model_key, self.decoding
 
     @property
     def loss(self) -> float | None:
-        losses = [float(outcome.loss) for outcome in self.snapshot.outcomes.values() if outcome.loss is not None]
+        losses = [float(update.loss) for update in self._learned.updates.values() if update.loss is not None]
         return sum(losses) / len(losses) if losses else None
 
     @property
-    def decoding(self) -> maps.Decoding:
-        """Step 0 has nothing added."""
-        return maps.Decoding(
-            **self.settings.model_dump(include={*maps.Decoding._fields} if self.index else {"threshold"})
-        )
+    def decoding(self) -> Decoding:
+        """The settings that turn probabilities into the mask. Step 0 has only the threshold."""
+        return Decoding(**self.settings.model_dump(include={*Decoding._fields} if self.index else {"threshold"}))
+
+    @property
+    @_on_demand
+    def has_collapsed(self) -> bool:
+        """Whether the guard shows the source weights, with the image's statistics, in place of this step's."""
+        return self.decoding.guard and has_collapsed(self._batched, self._learned, self.decoding.views)
 
     @property
     def is_known_to_have_collapsed(self) -> bool:
         """Computes nothing: it is known once the step's prediction has been asked for."""
-        return self.decoding.guard and self.snapshot.collapsed.get(self.decoding.views, False)
-
-    @property
-    @_on_demand
-    def model(self) -> StepModel:
-        """The one on show: the step's own or, after a collapse, the source weights with the image's statistics."""
-        is_lost = self.decoding.guard and has_collapsed(self.workspace, self.snapshot, self.decoding.views)
-        return self.snapshot.unlearned(self.workspace.network) if is_lost else self.snapshot
+        return self.decoding.guard and self._learned.collapsed.get(self.decoding.views, False)
 
     @property
     @_on_demand
     def working_foreground(self) -> Tensor:
-        """On the network's grid: (samples, classes without the background, *working shape)."""
-        return predict(self.workspace, self.model, self.decoding.views)
+        """Probabilities on the network's grid: (samples, classes without the background, *working shape)."""
+        return predict(self._batched, self._model, self.decoding.views)
 
     @property
     @_on_demand
     def working_mask(self) -> np.ndarray:
-        """On the network's grid: (samples, *working shape)."""
-        return maps.decode_samples(
-            self.workspace.grid, self.working_foreground, self.decoding, self.workspace.network.card
-        )
+        """The mask on the network's grid: (samples, *working shape)."""
+        return decode_samples(self.image.grid, self.working_foreground, self.decoding, self.card)
 
     @property
     @_on_demand
     def mask(self) -> np.ndarray:
         """Class indices, or the label values that the model card names."""
-        space = self.workspace
-        return space.cached(
-            (self.snapshot.serial, "mask", self.decoding),
-            lambda: maps.decode(space.grid, self.working_foreground, self.decoding, space.network.card),
+        return self._batched.cached(
+            ("mask", self.mask_key), lambda: decode(self.image.grid, self.working_foreground, self.decoding, self.card)
         )
 
     @property
     @_on_demand
     def foreground(self) -> np.ndarray:
         """The probability of any class but the background."""
-        return maps.total_probability(self.workspace.grid, self.working_foreground)
+        return total_probability(self.image.grid, self.working_foreground)
 
     @property
     @_on_demand
     def probability(self) -> np.ndarray:
         """With two classes, the foreground's. With more, that of each class along a new first axis."""
-        grid, classes = self.workspace.grid, self.workspace.network.card.classes
+        grid, classes = self.image.grid, self.card.classes
         if classes == 2:
             return self.foreground
         result = np.empty((classes, *grid.sizes.values()), np.float32)
         result[0] = 1 - self.foreground
         for index in range(1, classes):
-            result[index] = maps.total_probability(grid, self.working_foreground, slice(index - 1, index))
+            result[index] = total_probability(grid, self.working_foreground, slice(index - 1, index))
         return result
 
     @property
     @_on_demand
     def change(self) -> np.ndarray:
         """Against step 0: 1 where foreground was gained, 2 where it was lost, 3 where its class changed."""
-        return difference((self.source or self).mask, self.mask, self.workspace.network.card.mask_values[0])
+        return difference((self.source or self).mask, self.mask, self.card.mask_values[0])
 
     @property
     def is_empty(self) -> bool:
-        return not (self.mask != self.workspace.network.card.mask_values[0]).any()
+        return not (self.mask != self.card.mask_values[0]).any()
 
     @property
     @_on_demand
@@ -141,48 +156,70 @@ class Step:
     @_on_demand
     def estimates(self) -> dict[str, float]:
         """Both forms of ADIC (adic, votes), and the estimators that TEGDA compares it with."""
-        whole = len(self.workspace.layout.batches) <= _MOST_BATCHES_SCORED
-        return agreement_of(self.workspace, self.model, self.settings, whole=whole).estimates()
+        whole = len(self._batched.layout.batches) <= ADIC_MAX_BATCHES
+        return dropout_agreement(self._batched, self._model, self.settings, whole=whole).estimates()
 
     @property
     @_on_demand
     def slice_quality(self) -> np.ndarray:
-        """ADIC of each plane or volume that the network sees, along the axes that it does not.
-
-        NaN where there is nothing to judge: on blank ones, and under the vote form where no pass finds anything.
-        """
-        agreement = agreement_of(self.workspace, self.model, self.settings, whole=True)
-        judged = agreement.judged_samples(self._score_name)
-        scores = [
-            agreement.estimates(n)[self._score_name] if n in judged else np.nan
-            for n in range(len(self.workspace.samples))
-        ]
-        return self.workspace.grid.to_stack(np.array(scores))
+        """ADIC of each plane or volume that the network sees, along the axes that it does not; NaN on empty ones."""
+        agreement = dropout_agreement(self._batched, self._model, self.settings, whole=True)
+        scores = np.full(len(self.image.samples), np.nan)
+        for sample in agreement.judged_samples():
+            scores[sample] = agreement.estimates(sample)[self._score_name]
+        return self.image.grid.to_stack(scores)
 
     @property
     @_on_demand
     def heat_map(self) -> np.ndarray:
         """Local ADIC from 0 to 1, and NaN where nothing sees any structure."""
-        return self.heat_map_on(self.workspace.grid)
+        return self.heat_map_on(self.image.grid)
 
     def heat_map_on(self, grid: Grid) -> np.ndarray:
-        passes = agreement_of(self.workspace, self.model, self.settings, whole=True).maps
+        passes = dropout_agreement(self._batched, self._model, self.settings, whole=True).maps
         assert passes is not None
-        values = self.workspace.network.card.mask_values
-        return heat_map(grid, self.working_mask, values, self.working_foreground, passes, self.settings.heat_window)
+        values, window = self.card.mask_values, self.settings.heat_window
+        return heat_map(grid, self.working_mask, values, self.working_foreground, passes, window)
 
     @property
     @_on_demand
     def pseudo_breaks(self) -> list[PseudoBreak]:
-        return self.workspace.cached(
-            (self.snapshot.serial, "breaks"), lambda: list_breaks(self.workspace, self.snapshot)
-        )
+        return self._batched.cached(("breaks", self.model_key), lambda: list_breaks(self._batched, self._learned))
+
+    def close_up(self, number: int) -> tuple[CloseUp, CloseUp, CloseUp]:
+        """Of one of `pseudo_breaks`: the original, the donor and the faded window."""
+        return close_up(self._batched, self._learned, number)
 
     @property
     @_on_demand
     def hard_image(self) -> np.ndarray:
         """What the student saw, in 8 bits: the network's input with any pseudo-breaks. Colours are a last axis."""
-        return seen_image(self.workspace, self.snapshot)
+        return seen_image(self._batched, self._learned)
+
+    @property
+    @_on_demand
+    def pseudo_label(self) -> np.ndarray | None:
+        """What the student was taught, in the mask's values; background where it did not adapt. None if nothing."""
+        return pseudo_label(self._batched, self._learned)
+
+    def state_dict(self) -> tuple[dict[str, Tensor], list[str]]:
+        """The weights with the batch norm statistics that they have on this image, and what those cannot hold."""
+        network, last, policy = self._batched.network, self._model.last, self._model.policy
+        tensors, left_out = network.state_dict(last.weights), []
+        if policy.test_share and self._batched.layout.batches:
+            moments = self._batched.pooled_moments(replace(policy, gamma=1.0), last.weights)
+            for name in network.anatomy.batch_norms:
+                statistics = blend(network.layer(name), moments[name], policy.test_share)
+                tensors[f"{name}.running_mean"], tensors[f"{name}.running_var"] = statistics
+        if last.rewiring is not unchanged or last.predict:
+            left_out.append(getattr(last.rewiring, "title", _NOT_WEIGHTS))
+        if policy.gamma != 1:
+            left_out.append(f"the gamma of {policy.gamma:g} that the image was given")
+        return tensors, left_out
+
+    @property
+    def _model(self) -> StepModel:
+        return self._learned.unlearned(self._batched.network) if self.has_collapsed else self._learned
 
     @property
     def _score_name(self) -> str:

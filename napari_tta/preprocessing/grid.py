@@ -17,7 +17,11 @@ from napari_tta.models.card import ModelCard
 from napari_tta.preprocessing.intensity import Scaling, model_channels
 from napari_tta.preprocessing.resampling import area_resize, interpolate, nearest_along, spline_resize
 
+Extent = tuple[tuple[float, float], ...]
+"""Where a tile starts and ends along each axis, as shares of the whole image."""
+
 _THICK_SLICES = 3
+"""nnU-Net resamples an axis by its nearest slice if its spacing is over so many times the finest."""
 _MOST_ZOOM = 32
 
 

@@ -11,29 +11,37 @@ from torch import Tensor
 from napari_tta.errors import TTAError
 from napari_tta.io.limits import check_size
 from napari_tta.io.scan import Scan
-from napari_tta.methods.base import Extent
 from napari_tta.models.card import ModelCard
-from napari_tta.preprocessing.grid import Grid
+from napari_tta.preprocessing.grid import Extent, Grid
 from napari_tta.preprocessing.intensity import Scaling, model_channels
+from napari_tta.tuning import REFERENCE_SIDE, REGION_CONTEXT_TILES
 
-REFERENCE_SIDE = {2: 256, 3: 64}
-"""Of the tiles that stand for an image when its statistics are measured."""
-_CONTEXT_TILES = 8
 _LEAST_REGION_SIDE = 32
+"""In working pixels: twice the stride of a usual U-Net."""
 
 Box = dict[str, range]
 
 
 @dataclass(frozen=True, eq=False)
 class PreparedImage:
+    """A scan in memory, together with the network's input that was made from it."""
+
     scan: Scan
     grid: Grid
     samples: Tensor
+    """The network's input: (samples, channels, *working shape), float32, on the CPU."""
     box: Box = field(default_factory=dict)
     """Of a region: where it lies in its image."""
     extent: Extent | None = None
+    """Of a region: the same, as shares of the whole image."""
     context: tuple[Tensor, tuple[Extent, ...]] | None = None
     """Of a region: tiles from all over its image, and where they lie. They give it the whole's statistics."""
+
+    def is_like(self, other: "PreparedImage") -> bool:
+        """Whether both give the network the same input, and put its output in the same place."""
+        tensors = [(one.samples, one.context[0] if one.context else one.samples) for one in (self, other)]
+        same_place = self.scan.geometry.coincides_with(other.scan.geometry) and self.scan.axes == other.scan.axes
+        return same_place and (self.grid, self.box) == (other.grid, other.box) and all(map(torch.equal, *tensors))
 
 
 def prepare(scan: Scan, card: ModelCard, region: Sequence[slice] | None) -> PreparedImage:
@@ -83,12 +91,12 @@ def _checked_box(scan: Scan, region: Sequence[slice]) -> Box:
 
 
 def _context_boxes(whole: Grid, card: ModelCard) -> list[Box]:
-    """Spread evenly, without a look at the data."""
+    """Tiles that are spread evenly over the image, without a look at its data."""
     sides = dict.fromkeys(whole.stacked, 1)
     wanted = card.patch or [REFERENCE_SIDE[card.dimensions]] * card.dimensions
     for axis, side, working in zip(whole.seen, wanted, whole.working_shape, strict=True):
         sides[axis] = min(whole.sizes[axis], round(side * whole.sizes[axis] / working))
-    places = (qmc.Halton(len(sides), scramble=False).random(_CONTEXT_TILES) + 0.5 / _CONTEXT_TILES) % 1
+    places = (qmc.Halton(len(sides), scramble=False).random(REGION_CONTEXT_TILES) + 0.5 / REGION_CONTEXT_TILES) % 1
     starts = {
         tuple(int(share * (whole.sizes[axis] - sides[axis] + 1)) for axis, share in zip(sides, place, strict=True))
         for place in places

@@ -43,7 +43,7 @@ def test_the_tiles_weights_sum_to_one_everywhere(shape, side, patches):
 def test_a_tiled_run_has_no_seams_and_agrees_with_the_whole(vessel_net, method):
     image = vessels((250, 333), lines=8)[0]
     tiled, whole = (adapter(vessel_net, method, tile=tile).adapt(image) for tile in (128, 512))
-    assert len(tiled.workspace.layout.batches) > 4
+    assert len(tiled._batched.layout.batches) > 4
     assert dice(tiled.mask > 0, whole.mask > 0) > 0.97
     assert count_components(tiled.mask) == 8
 

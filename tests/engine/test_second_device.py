@@ -9,7 +9,7 @@ import torch
 import napari_tta as tta
 from napari_tta.analysis.overlap import dice
 from napari_tta.engine import export
-from napari_tta.engine.inspection.lessons import close_up, pseudo_label
+from napari_tta.engine.student import close_up, pseudo_label
 from napari_tta.methods.catalogue import METHODS
 from tests.engine.second_device import DEVICE, SecondDevice
 from tests.engine.test_adapter import BREAKS

@@ -16,7 +16,7 @@ FAMILIAR = vessels((48, 48), lines=1)[0]
 
 def longest_step(run):
     """Adam's first step moves a weight by its whole rate."""
-    return float((run.steps[-1].snapshot.last.weights - run.workspace.network.source_weights).abs().max())
+    return float((run.steps[-1]._learned.last.weights - run.method.network.source_weights).abs().max())
 
 
 def test_statistics_that_turn_noise_into_structure_are_not_used(vessel_net):

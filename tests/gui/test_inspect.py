@@ -9,9 +9,8 @@ from qtpy.QtCore import QPoint, Qt
 from napari_tta.analysis.distance import hd95
 from napari_tta.analysis.overlap import dice
 from napari_tta.analysis.topology import betti_numbers
-from napari_tta.engine.inspection.lessons import close_up
-from napari_tta.engine.inspection.places import Kind
-from napari_tta.engine.inspection.scores import Score
+from napari_tta.engine.inspection import Kind, Score
+from napari_tta.engine.student import close_up
 from napari_tta.gui.inspect.pages import curves as curves_page
 from napari_tta.gui.jobs.rendering import Overlay
 from napari_tta.gui.layers.regions import Part

@@ -2,29 +2,27 @@
 
 import torch
 
-from napari_tta.engine.passes.batched_image import BatchedImage, StepModel
+from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.prediction import predict, probabilities_on
-
-# Sound adaptation refines the mask that the image's statistics alone give: their Dice stays far above this.
-_LEAST_DICE = 0.5
-_FEW_PIXELS = 50
+from napari_tta.engine.passes.step_model import StepModel
+from napari_tta.tuning import COLLAPSE_MAX_DICE, COLLAPSE_SMOOTHING_PIXELS
 
 
-def has_collapsed(workspace: BatchedImage, snapshot: StepModel, views: int) -> bool:
-    if views not in snapshot.collapsed:
-        snapshot.collapsed[views] = _differs_from_unlearned(workspace, snapshot, views)
-    return snapshot.collapsed[views]
+def has_collapsed(batched: BatchedImage, model: StepModel, views: int) -> bool:
+    if views not in model.collapsed:
+        model.collapsed[views] = _differs_from_unlearned(batched, model, views)
+    return model.collapsed[views]
 
 
-def _differs_from_unlearned(workspace: BatchedImage, snapshot: StepModel, views: int) -> bool:
+def _differs_from_unlearned(batched: BatchedImage, model: StepModel, views: int) -> bool:
     """Judged on the windows that stand for the image."""
-    if not workspace.layout.batches:
+    if not batched.layout.batches:
         return False
-    anchor, windows = snapshot.unlearned(workspace.network), workspace.layout.reference
-    expected = workspace.cached(
-        (anchor.serial, "reference"), lambda: probabilities_on(workspace, anchor, windows, 1)[:, 0].cpu() < 0.5
+    anchor, windows = model.unlearned(batched.network), batched.layout.reference
+    expected = batched.cached(
+        (anchor.serial, "reference"), lambda: probabilities_on(batched, anchor, windows, 1)[:, 0].cpu() < 0.5
     )
-    foreground = predict(workspace, snapshot, views)
+    foreground = predict(batched, model, views)
     found = torch.stack([window.cut(foreground) for window in windows]).sum(dim=1) > 0.5
     overlap, volume = int((expected & found).sum()), int(expected.sum() + found.sum())
-    return 2 * overlap + _FEW_PIXELS < _LEAST_DICE * (volume + _FEW_PIXELS)
+    return 2 * overlap + COLLAPSE_SMOOTHING_PIXELS < COLLAPSE_MAX_DICE * (volume + COLLAPSE_SMOOTHING_PIXELS)

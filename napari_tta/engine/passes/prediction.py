@@ -5,31 +5,32 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from napari_tta.engine.passes.batched_image import BatchedImage, StepModel
+from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.layout import Window
+from napari_tta.engine.passes.step_model import StepModel
 from napari_tta.errors import TTAError
 from napari_tta.methods.views import mean_over_symmetries
 
 
-def predict(workspace: BatchedImage, snapshot: StepModel, views: int) -> Tensor:
+def predict(batched: BatchedImage, model: StepModel, views: int) -> Tensor:
     """Of all classes but the background: (samples, classes − 1, *working shape)."""
-    return workspace.cached((snapshot.serial, "foreground", views), lambda: _predict(workspace, snapshot, views))
+    return batched.cached((model.serial, "foreground", views), lambda: _predict(batched, model, views))
 
 
 @torch.no_grad()
-def _predict(workspace: BatchedImage, snapshot: StepModel, views: int) -> Tensor:
-    card, layout = workspace.network.card, workspace.layout
-    canvas = workspace.canvas(card.classes - 1)
+def _predict(batched: BatchedImage, model: StepModel, views: int) -> Tensor:
+    card, layout = batched.network.card, batched.layout
+    canvas = batched.canvas(card.classes - 1)
     # nnU-Net blends its windows' logits.
-    covered = workspace.canvas(1) if card.patch and not layout.tiling.is_whole else None
-    for windows in snapshot.batches(layout):
-        probabilities = probabilities_on(workspace, snapshot, windows, views)
+    covered = batched.canvas(1) if card.patch and not layout.tiling.is_whole else None
+    for windows in model.batches(layout):
+        probabilities = probabilities_on(batched, model, windows, views)
         if covered is None:
-            workspace.paste(canvas, windows, probabilities[:, 1:])
+            batched.paste(canvas, windows, probabilities[:, 1:])
         else:
             logits = probabilities.clamp_min(torch.finfo(probabilities.dtype).tiny).log()
-            workspace.paste(canvas, windows, logits[:, 1:] - logits[:, :1])
-            workspace.paste(covered, windows, torch.ones_like(logits[:, :1]))
+            batched.paste(canvas, windows, logits[:, 1:] - logits[:, :1])
+            batched.paste(covered, windows, torch.ones_like(logits[:, :1]))
     if covered is not None:
         # Windows without contrast were left out, and count as background.
         odds = canvas.div_(covered.clamp_min(torch.finfo(covered.dtype).tiny))
@@ -40,12 +41,12 @@ def _predict(workspace: BatchedImage, snapshot: StepModel, views: int) -> Tensor
 
 
 @torch.no_grad()
-def probabilities_on(workspace: BatchedImage, snapshot: StepModel, windows: tuple[Window, ...], views: int) -> Tensor:
-    outcome, batch = snapshot.outcome_for(windows), workspace.batch(windows, snapshot.norms)
+def probabilities_on(batched: BatchedImage, model: StepModel, windows: tuple[Window, ...], views: int) -> Tensor:
+    update, batch = model.update_for(windows), batched.batch(windows, model.policy)
 
     def logits(images: Tensor) -> Tensor:
-        if outcome.predict:
-            return outcome.predict(replace(batch, images=images))
-        return workspace.network.logits(images, outcome.weights, *outcome.patches(batch))
+        if update.predict:
+            return update.predict(replace(batch, images=images))
+        return batched.network.logits(images, update.weights, *update.patches(batch))
 
-    return mean_over_symmetries(logits, batch, views, workspace.network.card, turns=snapshot.turns)
+    return mean_over_symmetries(logits, batch, views, batched.network.card, turns=model.turns)

@@ -11,7 +11,7 @@ from napari.layers import Labels
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QLabel, QWidget
 
-from napari_tta.engine.inspection.scores import Reference
+from napari_tta.engine.inspection import Reference
 from napari_tta.gui.jobs.rendering import Comparisons, Overlay
 from napari_tta.gui.jobs.session import Session
 from napari_tta.gui.layers.overlays import Overlays, is_overlay

@@ -6,7 +6,7 @@ import numpy as np
 from napari import Viewer
 from napari.layers import Points
 
-from napari_tta.engine.inspection.places import reach_of
+from napari_tta.engine.inspection import reach_of
 from napari_tta.gui.layers.overlays import Overlays
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_tta.engine.inspection.scores import Reference, difference
+from napari_tta.engine.inspection import Reference, difference
 
 if TYPE_CHECKING:
-    from napari_tta.engine.inspection.breaks import PseudoBreak
+    from napari_tta.engine.pseudo_breaks import PseudoBreak
     from napari_tta.engine.step import Step
 
 _MOST_DONORS = 40
@@ -55,7 +55,7 @@ class RenderedStep:
 
 def render(step: "Step", overlays: frozenset[Overlay], against: Comparisons, *, scored: bool) -> RenderedStep:
     """ADIC and its heat map cost many passes, so they are left out unless `scored`."""
-    from napari_tta.engine.inspection.lessons import pseudo_label
+    from napari_tta.engine.student import pseudo_label
 
     def against_mask(other: np.ndarray | None) -> np.ndarray | None:
         return None if other is None else difference(other, step.mask, step.workspace.network.card.mask_values[0])

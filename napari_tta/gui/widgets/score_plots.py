@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QGridLayout, QWidget
 
-from napari_tta.engine.inspection.scores import AGAINST_REFERENCE, Score, Scores
+from napari_tta.engine.inspection import AGAINST_REFERENCE, Score, Scores
 from napari_tta.gui.widgets.plot import Plot
 
 _COLUMNS = 2

@@ -9,16 +9,16 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QGridLayout, QLabel
 
-from napari_tta.engine.inspection.scores import position_text
+from napari_tta.engine.inspection import position_text
 from napari_tta.gui.inspect.navigator import Navigator
 from napari_tta.gui.inspect.pages.base import Page, PageQuery
 from napari_tta.gui.jobs.session import Session
 from napari_tta.gui.widgets.position_list import PositionList
 
 if TYPE_CHECKING:
-    from napari_tta.engine.inspection.breaks import PseudoBreak
-    from napari_tta.engine.inspection.lessons import CloseUp
+    from napari_tta.engine.pseudo_breaks import PseudoBreak
     from napari_tta.engine.step import Step
+    from napari_tta.engine.student import CloseUp
 
 _SIDE = 96
 _CAPTIONS = (("Original", "teacher sees"), ("Donor", "teacher sees"), ("Hard patch", "student sees"))
@@ -73,7 +73,7 @@ class BreaksPage(Page):
             self.session.inspect()
 
     def _close_up(self, step: "Step", number: int) -> PageQuery:
-        from napari_tta.engine.inspection.lessons import close_up
+        from napari_tta.engine.student import close_up
 
         return PageQuery(partial(close_up, step, number), partial(self._show_patches, number))
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_tta.engine.inspection.scores import AGAINST_REFERENCE, Score, Scores, scores_of, slice_position
+from napari_tta.engine.inspection import AGAINST_REFERENCE, Score, Scores, scores_of, slice_position
 from napari_tta.gui.inspect.navigator import Navigator
 from napari_tta.gui.inspect.pages.base import Page, PageQuery
 from napari_tta.gui.jobs.session import Job, Session

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from napari_tta.engine.inspection.places import Kind, Place, places_of
-from napari_tta.engine.inspection.scores import position_text
+from napari_tta.engine.inspection import Kind, Place, places_of, position_text
 from napari_tta.gui.inspect.navigator import Navigator
 from napari_tta.gui.inspect.pages.base import Page, PageQuery
 from napari_tta.gui.jobs.session import Session

@@ -6,8 +6,8 @@ from typing import Any
 
 from qtpy.QtCore import Signal
 
-from napari_tta.engine.inspection.scores import AGAINST_REFERENCE, Score, Scores
-from napari_tta.engine.inspection.sweep import Sweep, values_over
+from napari_tta.engine.inspection import AGAINST_REFERENCE, Score, Scores
+from napari_tta.engine.sweep import Sweep, values_over
 from napari_tta.gui.inspect.pages.base import Page, PageQuery
 from napari_tta.gui.jobs.session import Session
 from napari_tta.gui.widgets.basics import button, combo, row, scrolling

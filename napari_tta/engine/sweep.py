@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_tta.engine.inspection.scores import Reference, Scores, scores_of
+from napari_tta.engine.inspection import Reference, Scores, scores_of
 from napari_tta.methods.settings import SettingInfo
 
 if TYPE_CHECKING:
@@ -22,20 +22,15 @@ def values_over(about: SettingInfo, count: int, present: Any) -> list[Any]:
 
 
 class Sweep:
-    """Its runs start from the state before the image and belong to no adapter, so no stream ever sees them."""
+    """Runs that differ from one run in one setting. They belong to no adapter, so no stream ever sees them."""
 
     def __init__(self, run: "Run", name: str, reference: Reference | None) -> None:
-        self._settings, self._name, self._reference = run.settings, name, reference
-        self._workspace, self._trial = run.workspace, run
+        self._settings, self._tile, self._name, self._reference = run.settings, run.tile, name, reference
+        self._latest = run
 
     def score(self, value: Any) -> Scores:
-        """What the last trial shares with this one is reused, and so is the work of one that was stopped."""
-        from napari_tta.engine.run import Run
-
-        settings, earlier = self._settings.changed(**{self._name: value}), self._trial
-        method = type(earlier.method)(self._workspace.network, settings)
-        workspace = self._workspace.with_layout(settings.tile or self._workspace.tile, settings.batch_size)
-        self._trial = trial = Run(method, workspace, earlier.inherited, earlier, earlier.replayer)
-        while not trial.is_finished:
-            trial.advance()
-        return scores_of(trial.steps[-1], self._reference)
+        """The scores of the last step with that value. What the latest run shares with this one is reused."""
+        settings, method = self._settings.changed(**{self._name: value}), self._latest.method
+        self._latest = self._latest.branch(type(method)(method.network, settings), settings.tile or self._tile)
+        step = self._latest.finish().steps[-1]
+        return scores_of(step, step.mask, self._reference)

@@ -1,1 +1,0 @@
-"""What the Inspect dock shows of a step: scores, places, pseudo-breaks and sweeps."""
