@@ -1,7 +1,7 @@
 """The numbers that decide masks or scores, and that are neither settings nor taken from a paper.
 
-Each says what it does and what chose it. "Train splits" are those of the data in docs/accuracy.md; the other values that
-were tried there were not kept. "By judgement" means that no comparison of values is on record: the benchmark or test
+Each says what it does and what chose it. "Train splits" are those of the data in docs/accuracy.md; the scores of other
+values there were not kept. "By judgement" means that no comparison of values is on record: the benchmark or test
 that is named then only checks that the value works. Pixels are working pixels, on the network's grid.
 """
 

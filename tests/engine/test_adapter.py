@@ -15,6 +15,8 @@ from tests.oracle.tegda import PlainTEGDA, adic
 from tests.samples import organs, tiny_unet, vessels
 
 BREAKS = {"window": 10, "key_point_confidence": 0.8, "key_point_share": 0.02}
+BEYOND_ROUNDING = 1e-5
+"""A difference between probabilities that rounding in float32 does not explain."""
 
 
 def adapter(net, method="topotta", **settings):
@@ -79,12 +81,18 @@ def test_a_thin_image_is_padded_as_far_as_reflecting_convolutions_need(dimension
 
 @pytest.mark.parametrize("method", ["topotta", "tegda"])
 def test_the_seed_alone_decides_the_result(vessel_net, method):
-    image, looked_at = vessels()[0], adapter(vessel_net, method, seed=1)
+    # TEGDA's draws only weigh its loss, and Adam's first step ignores that: they show after several large steps.
+    eager = {"follow_shift": False} | ({"iterations": 6, "learning_rate": 0.01} if method == "tegda" else {})
+    image, looked_at = vessels()[0], adapter(vessel_net, method, seed=1, **eager)
     for step in looked_at.steps(image):
         assert 0 < step.quality < 1
-    same, other = (adapter(vessel_net, method, seed=seed).adapt(image).probability for seed in (1, 2))
-    np.testing.assert_array_equal(step.probability, same)
-    assert method == "tegda" or not np.array_equal(same, other)
+    with torch.random.fork_rng():
+        torch.manual_seed(123)
+        same, other = (adapter(vessel_net, method, seed=seed, **eager).adapt(image) for seed in (1, 2))
+        np.testing.assert_array_equal(step.probability, same.probability)
+        assert step.quality == same.quality
+    assert np.abs(same.probability - other.probability).max() > BEYOND_ROUNDING
+    assert same.steps[0].quality != other.steps[0].quality
 
 
 @pytest.mark.parametrize("method", ["topotta", "tegda"])
@@ -92,7 +100,8 @@ def test_the_seed_alone_decides_the_result(vessel_net, method):
 def test_only_a_continual_stream_remembers_and_reset_forgets(vessel_net, method, preset):
     stream, image = adapter(vessel_net, method, preset=preset), vessels()[0]
     first, second = stream.adapt(image).probability, stream.adapt(image).probability
-    assert np.array_equal(first, second) == (preset == "default")
+    change = np.abs(first - second).max()
+    assert change == 0 if preset == "default" else change > BEYOND_ROUNDING
     stream.reset()
     np.testing.assert_array_equal(stream.adapt(image).probability, first)
 

@@ -1,12 +1,13 @@
 """What the default preset adds to the papers, each by itself."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
 from scipy.stats import entropy
 from torch import nn
 
-import napari_tta as tta
 from napari_tta.analysis.overlap import dice
 from napari_tta.io.scan import Scan
 from napari_tta.methods.base import Batch
@@ -21,7 +22,7 @@ from napari_tta.postprocessing.decoding import Decoding, decode
 from napari_tta.postprocessing.gaps import bridges
 from napari_tta.postprocessing.heat import heat_map
 from napari_tta.preprocessing.grid import Grid
-from tests.engine.test_adapter import BREAKS, adapter, as_batch
+from tests.engine.test_adapter import BEYOND_ROUNDING, BREAKS, adapter, as_batch
 from tests.samples import organs, vessels
 
 IMAGE, TRUTH = vessels()
@@ -200,15 +201,42 @@ def test_quality_falls_with_the_mask(vessel_net):
 )
 def test_each_of_the_papers_ablations_is_a_setting_that_matters(vessel_net, organ_net, method, ablations):
     net, image, base = (
-        (vessel_net, IMAGE, BREAKS) if method == "topotta" else (organ_net, organs()[0], {"iterations": 3})
+        (vessel_net, IMAGE, BREAKS)
+        if method == "topotta"
+        else (organ_net, organs()[0], {"iterations": 6, "learning_rate": 0.01})
     )
     results = [
         adapter(net, method, preset="paper", **base | change).adapt(image).probability for change in [{}, *ablations]
     ]
-    assert len({result.tobytes() for result in results}) == len(results)
+    assert min(np.abs(one - other).max() for one, other in itertools.combinations(results, 2)) > BEYOND_ROUNDING
+
+
+SWITCHED_OFF = {
+    "check_statistics": False,
+    "fade": 0,
+    "follow_shift": False,
+    "guard": False,
+    "hysteresis": 0,
+    "label_threshold": 0,
+    "longest_gap": 0,
+    "match_tone": False,
+    "min_size": 0,
+    "views": 1,
+}
+SHARED_ADDITIONS = {"check_statistics", "follow_shift", "guard", "label_threshold", "min_size", "views"}
+ADDITIONS = {"topotta": SHARED_ADDITIONS | {"fade", "longest_gap", "match_tone"}, "tegda": SHARED_ADDITIONS}
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_only_our_two_methods_have_additions_by_default(method):
-    settings = tta.Adapter(tta.load_model("fundus"), method).settings
-    assert (getattr(settings, "views", 1) > 1) == (method in ("topotta", "tegda"))
+def test_only_our_two_methods_have_additions_and_only_by_default(vessel_net, method):
+    def switched_on(run):
+        return {name for name, off in SWITCHED_OFF.items() if getattr(run.settings, name, off) != off}
+
+    image = IMAGE.copy()
+    image[:, 40:42], image[2:4, 10:13] = IMAGE[:, 40:42] // 2, 200  # Faint gaps and a speck, for any clean-up.
+    default, paper = (adapter(vessel_net, method, preset=preset).adapt(image) for preset in ("default", "paper"))
+    assert switched_on(default) == ADDITIONS.get(method, set())
+    assert switched_on(paper) == set()
+    np.testing.assert_array_equal(paper.mask, paper.probability > 0.5)
+    assert np.array_equal(default.mask, default.probability > 0.5) == (method not in ADDITIONS)
+    assert np.array_equal(default.probability, paper.probability) == (method not in ADDITIONS)

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 import torch
+from safetensors.numpy import load_file
 
 import napari_tta as tta
 from napari_tta.analysis.overlap import dice
@@ -12,7 +13,7 @@ from napari_tta.engine import export
 from napari_tta.engine.student import close_up, pseudo_label
 from napari_tta.methods.catalogue import METHODS
 from tests.engine.second_device import DEVICE, SecondDevice
-from tests.engine.test_adapter import BREAKS
+from tests.engine.test_adapter import BEYOND_ROUNDING, BREAKS
 from tests.models.test_architectures import TRAINABLE, built
 from tests.samples import organs, vessels
 
@@ -32,18 +33,34 @@ def last_step(model, method, image, device, **settings):
     return adapter.adapt(image).steps[-1]
 
 
-def mask_on_device(model, method, image, folder, **settings):
-    """Everything else that can be asked of the step is computed too."""
+def outputs_of(step, folder):
+    """Everything that can be asked of a step, as arrays by name."""
+    export.save_checkpoint(step, folder / "adapted.safetensors")
+    names = "mask", "probability", "heat_map", "change", "hard_image", "quality", "slice_quality", "loss"
+    outputs = {name: getattr(step, name) for name in names} | step.estimates | load_file(folder / "adapted.safetensors")
+    outputs |= {"source": step.source.probability, "pseudo_label": pseudo_label(step)}
+    if step.pseudo_breaks:
+        outputs["breaks"] = [(*one.window.flat, *one.donor.flat, one.bridged) for one in step.pseudo_breaks]
+        outputs["close_up"] = [(one.picture, one.prediction) for one in close_up(step, 0)]
+    return {name: np.asarray(value, float) for name, value in outputs.items() if value is not None}
+
+
+def on_device_and_cpu(model, method, image, folder, **settings):
+    """The outputs of both, once those that must be equal have been compared."""
     rules, device = (nullcontext(), "cuda") if torch.cuda.is_available() else (SecondDevice(), DEVICE)
     with rules:
         step = last_step(model, method, image, device, **settings)
         assert not step.snapshot.last.weights.is_cpu
-        assert step.heat_map.shape == step.change.shape == step.hard_image.shape == image.shape
-        assert 0 <= step.quality <= 1 and step.slice_quality.size
-        assert (label := pseudo_label(step)) is None or label.shape == image.shape
-        assert not step.pseudo_breaks or len(close_up(step, 0)) == 3
-        export.save_checkpoint(step, folder / "adapted.safetensors")
-        return step.mask
+        there = outputs_of(step, folder)
+    here = outputs_of(last_step(model, method, image, "cpu", **settings), folder)
+    if device == "cuda":
+        # CUDA draws other random numbers and rounds otherwise, so only the source model's output is nearly the same.
+        np.testing.assert_allclose(there["source"], here["source"], atol=0.02)
+    else:
+        assert there.keys() == here.keys()
+        for name, expected in here.items():
+            np.testing.assert_allclose(there[name], expected, rtol=1e-5, atol=1e-6, err_msg=name, strict=True)
+    return there, here
 
 
 def test_the_rules_refuse_what_a_gpu_refuses():
@@ -62,15 +79,16 @@ def test_the_rules_refuse_what_a_gpu_refuses():
     [(method, "paper", kind) for method in METHODS for kind in ("plane", "volume")]
     + [(method, "default", kind) for method in OURS for kind in INPUTS],
 )
-def test_every_method_gives_the_mask_of_the_cpu(request, method, preset, kind, tmp_path):
+def test_every_method_gives_the_outputs_of_the_cpu(request, method, preset, kind, tmp_path):
     net, image, settings = INPUTS[kind]
     model, settings = tta.load_model(request.getfixturevalue(net)), settings | (BREAKS if method == "topotta" else {})
-    mask = mask_on_device(model, method, image, tmp_path, preset=preset, **settings)
-    assert dice(mask > 0, last_step(model, method, image, "cpu", preset=preset, **settings).mask > 0) > 0.95
+    there, here = on_device_and_cpu(model, method, image, tmp_path, preset=preset, **settings)
+    assert dice(there["mask"] > 0, here["mask"] > 0) > 0.95
 
 
 @pytest.mark.parametrize(("name", "dimensions"), TRAINABLE)
-def test_every_architecture_adapts(name, dimensions, tmp_path):
+def test_every_architecture_adapts_as_on_the_cpu(name, dimensions, tmp_path):
     image, once = vessels((32,) * dimensions, lines=1)[0], {"stage1_iterations": 1, "stage2_iterations": 1}
     model = tta.load_model(built(name, 2, dimensions))
-    assert mask_on_device(model, "topotta", image, tmp_path, views=1, **once).shape == image.shape
+    there, _ = on_device_and_cpu(model, "topotta", image, tmp_path, views=1, **once)
+    assert np.abs(there["probability"] - there["source"]).max() > BEYOND_ROUNDING

@@ -246,10 +246,11 @@ def test_topotta_and_tegda_adapt_a_results_folder(tmp_path, name, labels):
     model = tta.load_model(trained(planned(tmp_path, name, labels)))
     case = write_case(tmp_path / "case.nii.gz", shape=(30, 26, 5))
     for method, settings in {"topotta": {"stage1_iterations": 1, "stage2_iterations": 1}, "tegda": {}}.items():
-        result = tta.Adapter(model, method, device="cpu", **settings).adapt(case)
+        # The default's views would change the probabilities without any learning.
+        result = tta.Adapter(model, method, preset="paper", device="cpu", precision="float32", **settings).adapt(case)
         assert result.mask.shape == nibabel.load(case).shape
         assert set(np.unique(result.mask)) == {0, 1, 2}
-        assert not np.array_equal(result.probability, result.steps[0].probability)
+        assert np.abs(result.probability - result.steps[0].probability).max() > 1e-4
 
 
 TRANSPOSED = {"transpose_forward": [2, 0, 1], "transpose_backward": [1, 2, 0]}
