@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from napari_tta.analysis.topology import count_components
+from napari_tta.analysis.series import MaskSeries
 from napari_tta.batch.digests import digest_of
 from napari_tta.batch.inputs.study_input import StudyInput
 from napari_tta.batch.plan import RowCallback, StudyPlan
@@ -174,7 +174,7 @@ class _Stream:
         adapter.resume(state)
         try:
             run = adapter.adapt(scan)
-            mask, quality = run.workspace.scan.on_grid(run.mask), run.quality
+            mask, quality = run.image.scan.on_grid(run.mask), run.quality
             return _Segmentation(mask, quality, time.perf_counter() - start, adapter.carried())
         finally:
             adapter.reset()
@@ -189,7 +189,7 @@ class _Stream:
                 input_digest=planned.input.digest,
                 lineage=lineage,
                 adic=round(result.quality, 4),
-                components=count_components(result.mask.data != self._adapter.model.card.mask_values[0]),
+                components=MaskSeries.of(result.mask).components(self._adapter.model.card.mask_values[0]),
                 seconds=round(result.seconds, 2),
                 version=PACKAGE_VERSION,
             )

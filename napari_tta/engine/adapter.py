@@ -81,8 +81,9 @@ class Adapter:
         """What the next image inherits in a continual stream."""
         return self._latest.carried() if self._latest else self._inherited
 
-    def resume(self, carried: StreamState) -> None:
-        self._latest, self._inherited = None, carried
+    def resume(self, state: StreamState) -> None:
+        """Let the next image of a continual stream start from that state."""
+        self._latest, self._inherited = None, state
 
     def start(self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None) -> Run:
         """A run on a new image, at step 0."""

@@ -12,11 +12,10 @@ from torch import Tensor
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.settings import AdaptingSettings, Settings, Stage
 from napari_tta.models.runtime.network import Network, Overrides
+from napari_tta.preprocessing.grid import Extent
 
 S = TypeVar("S", bound=Settings)
 
-Extent = tuple[tuple[float, float], ...]
-"""Where a tile starts and ends along each axis, as shares of the whole image."""
 Rewiring = Callable[[tuple[Extent, ...]], Overrides]
 """A method's changes to the layers, given where each image of a batch lies. It may have a `title` for the user."""
 

@@ -81,7 +81,12 @@ def test_added_files_go_on_from_the_end_of_the_stream(damaged, unbroken, adapted
 
 
 def test_failed_files_leave_the_stream_as_it_was(unbroken, checkpoint, tmp_path, monkeypatch):
-    photos, out, write_mask, carried = tmp_path / "all", tmp_path / "out", folder_module.write_mask, Adapter.carried
+    photos, out, write_mask, carried = (
+        tmp_path / "all",
+        tmp_path / "out",
+        folder_module.write_mask,
+        Adapter.carried,
+    )
     (photos / "00_unreadable.png").write_text("x")
     for name in ("01_unadaptable", "02_unwritable"):
         Image.fromarray(vessels(seed=9)[0]).save(photos / f"{name}.png")
@@ -92,7 +97,7 @@ def test_failed_files_leave_the_stream_as_it_was(unbroken, checkpoint, tmp_path,
         write_mask(path, mask)
 
     def fail_at_the_end(adapter):
-        if adapter._latest and "unadaptable" in adapter._latest.workspace.scan.path.name:
+        if adapter._latest and "unadaptable" in adapter._latest.image.scan.path.name:
             raise TTAError("No.")
         return carried(adapter)
 

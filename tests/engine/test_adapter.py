@@ -8,7 +8,9 @@ import torch
 import napari_tta as tta
 from napari_tta.analysis.overlap import dice, mean_dice
 from napari_tta.engine import export
+from napari_tta.engine.passes.quality import SharedDraws
 from napari_tta.errors import Stopped
+from napari_tta.methods.draws import Draws
 from napari_tta.methods.tegda.settings import UPDATES
 from tests.oracle.common import use_batch_statistics
 from tests.oracle.tegda import PlainTEGDA, adic
@@ -158,8 +160,6 @@ def test_steps_are_lazy_and_cached(vessel_net):
 
 
 def test_a_volume_is_adapted_in_near_equal_batches_as_the_oracle_does(organ_net):
-    from napari_tta.methods.draws import Draws
-
     volume, one = organs((13, 48, 40))[0], adapter(organ_net, "tegda", preset="paper")
     plain, draws = PlainTEGDA(organ_net, "deep", one.settings), Draws((0, 0)).at(UPDATES.draw_key, 1).at
     expected = torch.cat([plain.update(batch, draws(i)) for i, batch in enumerate(as_batch(volume).split([7, 6]))])
@@ -167,12 +167,12 @@ def test_a_volume_is_adapted_in_near_equal_batches_as_the_oracle_does(organ_net)
 
 
 def test_quality_is_the_papers_adic(organ_net):
-    from napari_tta.methods.draws import Draws
-
     volume, one = organs()[0], adapter(organ_net, "ptbn", preset="paper")
     plain, x = PlainTEGDA(organ_net, "deep", adapter(organ_net, "tegda").settings), as_batch(volume)
     with torch.no_grad():
-        dropped = torch.stack([plain.dropout_pass(x, Draws((0,)).at("quality", 0, "dropout", m)) for m in range(10)])
+        dropped = torch.stack(
+            [plain.dropout_pass(x, SharedDraws((0,)).at("quality", 0, "dropout", m)) for m in range(10)]
+        )
         expected = np.mean([adic(p, dropped[:, i]) for i, p in enumerate(plain.student(x).softmax(1))])
     assert one.adapt(volume).quality == pytest.approx(expected, abs=1e-5)
 

@@ -10,7 +10,6 @@ from safetensors.numpy import load_file
 import napari_tta as tta
 from napari_tta.analysis.overlap import dice
 from napari_tta.engine import export
-from napari_tta.engine.student import close_up, pseudo_label
 from napari_tta.methods.catalogue import METHODS
 from tests.engine.second_device import DEVICE, SecondDevice
 from tests.engine.test_adapter import BEYOND_ROUNDING, BREAKS
@@ -38,10 +37,10 @@ def outputs_of(step, folder):
     export.save_checkpoint(step, folder / "adapted.safetensors")
     names = "mask", "probability", "heat_map", "change", "hard_image", "quality", "slice_quality", "loss"
     outputs = {name: getattr(step, name) for name in names} | step.estimates | load_file(folder / "adapted.safetensors")
-    outputs |= {"source": step.source.probability, "pseudo_label": pseudo_label(step)}
+    outputs |= {"source": step.source.probability, "pseudo_label": step.pseudo_label}
     if step.pseudo_breaks:
         outputs["breaks"] = [(*one.window.flat, *one.donor.flat, one.bridged) for one in step.pseudo_breaks]
-        outputs["close_up"] = [(one.picture, one.prediction) for one in close_up(step, 0)]
+        outputs["close_up"] = [(one.picture, one.prediction) for one in step.close_up(0)]
     return {name: np.asarray(value, float) for name, value in outputs.items() if value is not None}
 
 
@@ -50,7 +49,7 @@ def on_device_and_cpu(model, method, image, folder, **settings):
     rules, device = (nullcontext(), "cuda") if torch.cuda.is_available() else (SecondDevice(), DEVICE)
     with rules:
         step = last_step(model, method, image, device, **settings)
-        assert not step.snapshot.last.weights.is_cpu
+        assert not step._learned.last.weights.is_cpu
         there = outputs_of(step, folder)
     here = outputs_of(last_step(model, method, image, "cpu", **settings), folder)
     if device == "cuda":

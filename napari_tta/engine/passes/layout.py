@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from napari_tta import tuning
-from napari_tta.methods.base import Extent
 from napari_tta.models.runtime.network import Network
 from napari_tta.models.runtime.padding import pad_far_edges
+from napari_tta.preprocessing.grid import Extent
 from napari_tta.preprocessing.tiles import Tiling
 
 

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_tta.methods.base import Extent
 from napari_tta.methods.constants import device_constant
 from napari_tta.methods.topotta.selection import Selection
+from napari_tta.preprocessing.grid import Extent
 
 _BYTES_PER_PIXEL = 28  # Seven indices: the sources, and three for each of two selections.
 

@@ -15,10 +15,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_tta.methods.base import Extent
 from napari_tta.methods.constants import device_constant
 from napari_tta.methods.topotta.regions import Regions, regions_of
 from napari_tta.models.runtime.network import Network, Overrides
+from napari_tta.preprocessing.grid import Extent
 
 
 def router_counts(network: Network, regions: int) -> list[int]:
