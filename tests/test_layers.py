@@ -54,7 +54,7 @@ def test_a_package_imports_only_from_those_before_it(package):
     imported = [name.split(".") for module in modules_in(package) for name in imports_of(module)]
     ours = {parts[1] for parts in imported if parts[0] == "napari_tta" and len(parts) > 1}
     others = {parts[0] for parts in imported}
-    assert ours <= MAY_IMPORT[package] | {package, "errors", "stored", "tuning"}
+    assert ours <= MAY_IMPORT[package] | {package, "errors", "stored"}
     assert package in ("gui", "cli") or not others & QT
     assert package not in ("io", "analysis", "gui") or "torch" not in others
 

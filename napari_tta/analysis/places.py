@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from skimage.measure import label
 
 from napari_tta.analysis.topology import centrelines
-from napari_tta.tuning import GAP_MIN_FACING, LOW_ADIC
+from napari_tta.analysis.tuning import GAP_MIN_FACING, LOW_ADIC
 
 
 class Spot(NamedTuple):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_tta import tuning
+from napari_tta.calibration import tuning
 from napari_tta.calibration.trials import Trials, agreement
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from napari_tta.calibration.tuning import GAMMAS
 from napari_tta.models.runtime.network import Network
 from napari_tta.models.runtime.statistics import detached_moments
-from napari_tta.tuning import GAMMAS
 
 
 def with_gamma(images: Tensor, gamma: float) -> Tensor:

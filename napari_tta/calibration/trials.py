@@ -11,9 +11,9 @@ from torch import Tensor
 
 from napari_tta.analysis.overlap import dice
 from napari_tta.analysis.topology import count_components
+from napari_tta.calibration.tuning import LOST_DICE
 from napari_tta.models.runtime.network import Network
 from napari_tta.models.runtime.statistics import live_statistics
-from napari_tta.tuning import LOST_DICE
 
 _NUDGE = 7  # Pixels, which no stride divides.
 

@@ -12,7 +12,7 @@ import numpy as np
 from napari_tta.analysis.agreement import agreement, mean_agreement
 from napari_tta.analysis.places import connections, doubtful_spots, open_gaps
 from napari_tta.analysis.series import MaskSeries
-from napari_tta.tuning import PLACE_REACH
+from napari_tta.analysis.tuning import PLACE_REACH
 
 if TYPE_CHECKING:
     from napari_tta.engine.step import Step

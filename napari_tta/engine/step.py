@@ -16,6 +16,7 @@ from napari_tta.engine.passes.quality import dropout_agreement
 from napari_tta.engine.passes.step_model import StepModel
 from napari_tta.engine.pseudo_breaks import CloseUp, PseudoBreak, close_up, list_breaks
 from napari_tta.engine.student import pseudo_label, seen_image
+from napari_tta.engine.tuning import ADIC_MAX_BATCHES
 from napari_tta.errors import explained
 from napari_tta.methods.base import unchanged
 from napari_tta.methods.settings import Settings
@@ -25,7 +26,6 @@ from napari_tta.postprocessing.decoding import Decoding, decode, decode_samples,
 from napari_tta.postprocessing.heat import heat_map
 from napari_tta.preprocessing.grid import Grid
 from napari_tta.preprocessing.prepared import PreparedImage
-from napari_tta.tuning import ADIC_MAX_BATCHES
 
 T = TypeVar("T")
 _NOT_WEIGHTS = "all that this method adds besides weights, so it does not give this mask by itself"

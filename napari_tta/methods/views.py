@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from napari_tta import tuning
+from napari_tta.methods import tuning
 from napari_tta.methods.base import Batch
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.learning import pixel_sum

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 from torch import Tensor
 
-from napari_tta import tuning
 from napari_tta.models.card import ModelCard
+from napari_tta.postprocessing import tuning
 from napari_tta.postprocessing.gaps import bridges
 from napari_tta.preprocessing.grid import Grid
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
-from napari_tta import tuning
+from napari_tta.postprocessing import tuning
 
 
 def bridges(probability: np.ndarray, threshold: float, longest: int, speck: float) -> tuple[np.ndarray, ...]:

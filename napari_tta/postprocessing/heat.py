@@ -7,7 +7,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from napari_tta import tuning
+from napari_tta.postprocessing import tuning
 from napari_tta.postprocessing.decoding import on_image_grid
 from napari_tta.preprocessing.grid import Grid
 

@@ -14,7 +14,7 @@ from napari_tta.io.scan import Scan
 from napari_tta.models.card import ModelCard
 from napari_tta.preprocessing.grid import Extent, Grid
 from napari_tta.preprocessing.intensity import Scaling, model_channels
-from napari_tta.tuning import REFERENCE_SIDE, REGION_CONTEXT_TILES
+from napari_tta.preprocessing.tuning import REFERENCE_SIDE, REGION_CONTEXT_TILES
 
 _LEAST_REGION_SIDE = 32
 """In working pixels: twice the stride of a usual U-Net."""

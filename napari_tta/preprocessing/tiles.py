@@ -7,8 +7,8 @@ from functools import reduce
 
 import numpy as np
 
-from napari_tta import tuning
 from napari_tta.models.runtime.padding import padded_shape
+from napari_tta.preprocessing import tuning
 
 
 class Tiling:

@@ -8,7 +8,7 @@ import platform
 import psutil
 import torch
 
-from napari_tta import tuning
+from napari_tta.engine import tuning
 from napari_tta.models.runtime.network import Network
 
 

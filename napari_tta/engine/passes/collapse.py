@@ -5,7 +5,7 @@ import torch
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.prediction import predict, probabilities_on
 from napari_tta.engine.passes.step_model import StepModel
-from napari_tta.tuning import COLLAPSE_MAX_DICE, COLLAPSE_SMOOTHING_PIXELS
+from napari_tta.engine.tuning import COLLAPSE_MAX_DICE, COLLAPSE_SMOOTHING_PIXELS
 
 
 def has_collapsed(batched: BatchedImage, model: StepModel, views: int) -> bool:

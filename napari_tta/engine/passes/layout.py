@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_tta import tuning
+from napari_tta.engine import tuning
 from napari_tta.models.runtime.network import Network
 from napari_tta.models.runtime.padding import pad_far_edges
 from napari_tta.preprocessing.grid import Extent
 from napari_tta.preprocessing.tiles import Tiling
+from napari_tta.preprocessing.tuning import LARGE_IMAGE_PASSES, REFERENCE_MIN_TILES, REFERENCE_SIDE, TILES_PER_BATCH
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,12 @@ class Layout:
         self._padded_shape = network.anatomy.padded_shape
         shape, dimensions = tuple(samples.shape[2:]), network.card.dimensions
         pixels = tile**dimensions
-        if len(samples) * math.prod(shape) > tuning.LARGE_IMAGE_PASSES * pixels:
+        if len(samples) * math.prod(shape) > LARGE_IMAGE_PASSES * pixels:
             pixels //= 2  # To leave room for the arrays of so large an image.
         if self._patch:
             self.tiling = Tiling.of_patches(shape, self._patch)
         elif self._pixels_run(shape) > tile**dimensions:
-            self.tiling = Tiling.within(shape, pixels // tuning.TILES_PER_BATCH[dimensions], self._stride)
+            self.tiling = Tiling.within(shape, pixels // TILES_PER_BATCH[dimensions], self._stride)
         else:
             self.tiling = Tiling.within(shape, tile**dimensions, self._stride)
         self._contrast = self._contrasts(self.tiling)
@@ -91,12 +92,12 @@ class Layout:
         if len(self.batches) == 1:
             return self.batches[0]
         shape = tuple(self._samples.shape[2:])
-        pixels = min(tuning.REFERENCE_SIDE[len(shape)] ** len(shape), math.prod(self.tiling.shape))
+        pixels = min(REFERENCE_SIDE[len(shape)] ** len(shape), math.prod(self.tiling.shape))
         tiling = self.tiling if self._patch else Tiling.within(shape, pixels, self._stride)
         contrast = self._contrasts(tiling)
         ranked = sorted(contrast, key=contrast.__getitem__)
         count = math.ceil(len(self.batches[0]) * math.prod(self.tiling.shape) / math.prod(tiling.shape))
-        count = min(max(count, tuning.REFERENCE_MIN_TILES), len(ranked))
+        count = min(max(count, REFERENCE_MIN_TILES), len(ranked))
         return tuple(ranked[int((index + 0.5) * len(ranked) / count)] for index in range(count))
 
     def _pixels_run(self, shape: tuple[int, ...]) -> int:

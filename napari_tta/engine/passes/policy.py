@@ -2,11 +2,11 @@
 
 from napari_tta.calibration.shift import rate_share, statistics_do_harm
 from napari_tta.calibration.tone import matching_gamma
+from napari_tta.calibration.tuning import FAMILIAR_RATE_SHARE
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.step_model import StatisticsPolicy
 from napari_tta.methods.base import Method
 from napari_tta.methods.settings import AdaptingSettings, TeacherStudentSettings
-from napari_tta.tuning import FAMILIAR_RATE_SHARE
 
 
 def statistics_policy(batched: BatchedImage, settings: AdaptingSettings, pooled: bool) -> StatisticsPolicy:

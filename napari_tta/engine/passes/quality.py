@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.layout import Window
 from napari_tta.engine.passes.step_model import StepModel
+from napari_tta.engine.tuning import JUDGED_MIN_PIXELS
 from napari_tta.methods.base import Batch
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.quality.adic import Votes
@@ -20,7 +21,6 @@ from napari_tta.methods.quality.estimators import Estimators
 from napari_tta.methods.settings import Settings
 from napari_tta.models.runtime.network import Network
 from napari_tta.models.runtime.statistics import Moments, detached_moments, fixed_statistics
-from napari_tta.tuning import JUDGED_MIN_PIXELS
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_tta import tuning
+from napari_tta.methods import tuning
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from napari_tta import tuning
+from napari_tta.methods import tuning
 from napari_tta.methods.base import PseudoBreaks
 from napari_tta.methods.constants import device_constant
 from napari_tta.methods.topotta.settings import TopoTTASettings

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_tta import tuning
+from napari_tta.methods import tuning
 from napari_tta.methods.draws import Draws
 from napari_tta.preprocessing.resampling import interpolate
 
