@@ -25,12 +25,20 @@ def unchanged(extents: tuple[Extent, ...]) -> Overrides:
 
 
 class Statistics(Protocol):
+    """Gives the overrides that make the norm layers use the chosen statistics on one batch."""
+
     def __call__(self, weights: Tensor, rewiring: Rewiring = unchanged) -> Overrides:
         """What the norm layers are to use with these weights."""
 
 
 @dataclass(frozen=True)
 class Batch:
+    """Slices, tiles or volumes that a network takes at once.
+
+    `images` is (images, channels, *shape). `extents` says where each lies in the whole image, and `spacing` is the size
+    of a working pixel along each axis.
+    """
+
     images: Tensor
     extents: tuple[Extent, ...]
     spacing: tuple[float, ...]
@@ -39,7 +47,11 @@ class Batch:
 
 @dataclass(frozen=True)
 class PseudoBreaks:
-    """Buffers of fixed size, (images, key points, ...), of which `valid` marks the entries in use."""
+    """The windows in which one update faded a structure on purpose, and the images that resulted.
+
+    Points and corners are (images, key points, axes). Their number is fixed, and `valid`, (images, key points), marks
+    those in use. `hard_images` has the shape of the batch, and the two foregrounds are masks of (images, *shape).
+    """
 
     points: Tensor
     windows: Tensor
@@ -55,7 +67,7 @@ class PseudoBreaks:
 
 @dataclass(frozen=True, eq=False)
 class UpdateResult:
-    """The model after an update, from which its predictions are made when somebody asks."""
+    """The weights and layer changes after one update, with what the docks show of that update."""
 
     weights: Tensor
     rewiring: Rewiring = unchanged
@@ -71,7 +83,7 @@ class UpdateResult:
 
 
 class Method(Generic[S]):
-    """By itself, the source model: it has no stages."""
+    """The base class of all adaptation methods. Used directly, it is the method `source`, which changes nothing."""
 
     replayable: ClassVar[bool] = False
     """Whether an update has fixed shapes and never waits for the device, so that a CUDA graph can replay it."""

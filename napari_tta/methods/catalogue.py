@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class MethodEntry:
+    """A method's title, its class of settings, and where its implementation is, as `module:class`."""
+
     title: str
     settings: type[Settings]
     implementation: str

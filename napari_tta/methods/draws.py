@@ -10,6 +10,8 @@ import torch
 
 @dataclass(frozen=True)
 class Draws:
+    """A source of random numbers that its key alone decides. `at` extends the key, and so gives an independent one."""
+
     key: tuple[int, ...]
 
     def at(self, *parts: int | str) -> Self:

@@ -10,7 +10,7 @@ from torch.optim.adam import adam
 
 @dataclass(frozen=True)
 class AdamState:
-    """Values and the state of their Adam optimiser."""
+    """A flat tensor of learned values, with Adam's two moments of the same shape and its count of steps."""
 
     values: Tensor
     mean: Tensor

@@ -21,6 +21,8 @@ _FLIPS = (0, 3, 1, 2)
 
 @dataclass(frozen=True)
 class View:
+    """A random flip and a rescaling, which can be applied to maps of (images, channels, *shape) and undone."""
+
     scale: float
     flipped: Tensor
     """For each spatial axis, whether it is reversed; on the device, so that one captured graph serves all."""

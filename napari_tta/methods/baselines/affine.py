@@ -16,7 +16,10 @@ _NEUTRAL = {"weight": 1.0, "bias": 0.0}
 
 
 class Affine:
-    """A layer without a scale or a shift, such as MONAI's instance norm, is given one that starts as the identity."""
+    """The scales and shifts of a network's norm layers, as one flat vector that can be learned.
+
+    A layer without them, such as MONAI's instance norm, is given a scale of 1 and a shift of 0.
+    """
 
     @torch.inference_mode(False)  # Or else the vector could never be learned.
     def __init__(self, network: Network) -> None:

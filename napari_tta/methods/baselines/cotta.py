@@ -18,12 +18,14 @@ from napari_tta.methods.views import View
 
 @dataclass(frozen=True)
 class State:
+    """CoTTA's student with its optimiser, and its teacher's weights, (parameters,)."""
+
     student: AdamState
     teacher: Tensor
 
 
 class CoTTA(Method[CoTTASettings]):
-    """A student learns from its own moving average, and random weights of it return to the source's."""
+    """CoTTA: a student learns from its moving average, and some of its weights return at random to the source's."""
 
     def begin(self, carried: State | None) -> State:
         source = self.network.source_weights

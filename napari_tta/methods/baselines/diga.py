@@ -27,6 +27,8 @@ Prototypes = tuple[Tensor | None, ...]
 
 @dataclass(frozen=True)
 class State:
+    """DIGA's class prototypes from earlier images, and the sums that make this image's."""
+
     history: Prototypes
     """Of the images before this one."""
     sums: Tensor

@@ -20,6 +20,8 @@ _LOSS_MOMENTUM = 0.9
 
 @dataclass(frozen=True)
 class State:
+    """SAR's scales and shifts as one vector, their momentum, and the running loss that decides on a reset."""
+
     values: Tensor
     velocity: Tensor
     running_loss: float | None = None

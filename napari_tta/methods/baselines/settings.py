@@ -23,28 +23,40 @@ def _rate(default: float, help: str, *, published: bool = True) -> Any:
 
 
 class PTBNSettings(AdaptingSettings):
+    """PTBN's settings."""
+
     stages = (STATISTICS,)
 
 
 class _UpdatingSettings(AdaptingSettings):
+    """The settings of a comparison method that takes gradient steps."""
+
     iterations: int = setting(1, (0, 20), UPDATES, "Updates on each batch.", published=True)
 
     stages: ClassVar[tuple[Stage, ...]] = (UPDATES,)
 
 
 class _ContinualSettings(LearningSettings):
+    """The settings of a comparison method that its authors run as a continual stream."""
+
     continual: bool = _as_published("continual", True)
 
 
 class TENTSettings(_ContinualSettings, _UpdatingSettings):
+    """TENT's settings."""
+
     learning_rate: float = _rate(1e-4, "Adam's learning rate. The paper's 0.001 is for classifiers.", published=False)
 
 
 class MedBNSettings(TENTSettings):
+    """MedBN's settings."""
+
     stages = (MEDIANS, UPDATES)
 
 
 class CoTTASettings(_ContinualSettings, _UpdatingSettings):
+    """CoTTA's settings."""
+
     learning_rate: float = _rate(7.5e-6, "Adam's learning rate for the student.")
     confidence: float = setting(
         0.69, (0, 1), UPDATES, "Where the source model is no surer than this, views are averaged.", published=True
@@ -59,6 +71,8 @@ class CoTTASettings(_ContinualSettings, _UpdatingSettings):
 
 
 class SARSettings(_ContinualSettings, _UpdatingSettings):
+    """SAR's settings."""
+
     learning_rate: float = _rate(2.5e-4, "The learning rate of SGD with momentum.")
     entropy_margin: float = setting(
         0.4, (0, 1), UPDATES, "Only pixels below this share of the largest entropy are learned from.", published=True
@@ -70,6 +84,8 @@ class SARSettings(_ContinualSettings, _UpdatingSettings):
 
 
 class DIGASettings(_ContinualSettings):
+    """DIGA's settings."""
+
     confidence: float = setting(
         0.9, (0, 1), PROTOTYPES, "The probability from which a pixel counts towards a prototype.", published=True
     )
@@ -88,10 +104,14 @@ class DIGASettings(_ContinualSettings):
 
 
 class DomainAdaptorSettings(_UpdatingSettings):
+    """DomainAdaptor's settings."""
+
     learning_rate: float = _rate(1e-3, "The learning rate of plain SGD.")
 
 
 class VPTTASettings(_ContinualSettings, _UpdatingSettings):
+    """VPTTA's settings."""
+
     learning_rate: float = _rate(0.05, "Adam's learning rate for the prompt.")
     prompt_share: float = setting(
         0.01, (0.01, 0.25), UPDATES, "The side of the prompt, as a share of the image's.", published=True
@@ -104,6 +124,8 @@ class VPTTASettings(_ContinualSettings, _UpdatingSettings):
 
 
 class InTEntSettings(AdaptingSettings):
+    """InTEnt's settings."""
+
     mixes: int = setting(6, (2, 11), ENSEMBLE, "Mixes of the source's and the image's statistics.", published=True)
 
     stages = (ENSEMBLE,)

@@ -23,6 +23,8 @@ _SIMILARITY_TEMPERATURE = 0.2
 
 @dataclass(frozen=True)
 class State:
+    """VPTTA's prompt for this image, (channels, *lowest frequencies), and its memory of earlier prompts."""
+
     images: int = 1
     """In the stream, with this one."""
     memory: tuple[tuple[Tensor, Tensor], ...] = ()

@@ -16,7 +16,10 @@ def entropy(probabilities: Tensor) -> Tensor:
 
 
 class SoftAgreement:
-    """TEGDA's Eq. 1 to 3. Scores are for each image of the batch."""
+    """ADIC as TEGDA's Eq. 1 to 3 define it, gathered one dropout pass at a time.
+
+    It takes probabilities of (images, classes, *shape), and gives scores of (images,).
+    """
 
     def __init__(self, plain: Tensor) -> None:
         self._plain, self._volume, self._passes = plain, pixel_sum(plain), 0
@@ -44,7 +47,11 @@ class SoftAgreement:
 
 
 class Votes:
-    """The form of TEGDA's released code: hard Dice with each pass, times how unanimous the passes are, per class."""
+    """ADIC as TEGDA's released code has it, gathered one dropout pass at a time.
+
+    For each class it is the hard Dice with each pass, times how unanimous the passes are. It takes probabilities of
+    (images, classes, *shape).
+    """
 
     def __init__(self, plain: Tensor) -> None:
         self.plain = self._members(plain)

@@ -17,7 +17,10 @@ _HIGHEST_RATE = 0.95
 
 
 class Dropout:
-    """The plain pass must be made with `recording.record()` first."""
+    """Runs passes with dropout that reuse the plain pass's features up to the first dropout layer.
+
+    The plain pass must be made first, with the overrides of `recording.record()`.
+    """
 
     def __init__(self, network: Network, place: DropoutPlace, rate: float) -> None:
         anatomy, self._network = network.anatomy, network

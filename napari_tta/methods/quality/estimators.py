@@ -12,6 +12,8 @@ _AETTA_EXPONENT = 3
 
 
 class Estimators(SoftAgreement):
+    """ADIC, ADI, entropy, variance and AETTA from the same dropout passes, each as scores of (images,)."""
+
     def __init__(self, plain: Tensor) -> None:
         super().__init__(plain)
         self._classes, self._squares = hard_classes(plain), torch.zeros_like(plain)

@@ -11,7 +11,7 @@ from napari_tta.methods import tuning
 
 @dataclass(frozen=True)
 class Bank:
-    """Buffers of fixed size, newest last."""
+    """TEGDA's queue of bottleneck features, (bank size, channels, *shape), and of past scores. The newest are last."""
 
     features: Tensor | None = None
     """Empty places hold zeros, which are similar to nothing."""

@@ -21,12 +21,16 @@ _UNGUIDED_TEACHER_RATE = 0.1
 
 @dataclass(frozen=True)
 class State:
+    """TEGDA's student with its optimiser, its teacher's weights, (parameters,), and its feature bank."""
+
     student: AdamState
     teacher: Tensor
     bank: Bank
 
 
 class TEGDA(Method[TEGDASettings]):
+    """TEGDA: a student learns from a teacher and from a label refined with banked features, as ADIC guides it."""
+
     replayable = True
     tensor_settings = ("learning_rate", "bank_percentile")
 

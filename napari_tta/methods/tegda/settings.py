@@ -16,6 +16,8 @@ UPDATES = Stage("updates", "Guided updates", 0x10F1E9C6, "iterations")
 
 
 class TEGDASettings(TeacherStudentSettings):
+    """TEGDA's settings."""
+
     stages = (UPDATES,)
 
     iterations: int = setting(1, (0, 20), UPDATES, "Updates on each batch.", published=True)

@@ -53,6 +53,8 @@ def window_shape(side: int, spacing: tuple[float, ...], shape: tuple[int, ...]) 
 
 
 class _Grid(NamedTuple):
+    """Index constants for one image shape and window shape. Most have one entry for each axis."""
+
     shape: Tensor
     strides: Tensor
     window: Tensor

@@ -18,6 +18,8 @@ from napari_tta.methods.views import View, mean_over_symmetries
 
 @dataclass(frozen=True)
 class State:
+    """TopoTTA's student with its optimiser, its teacher's weights, (parameters,), and this image's routers."""
+
     student: AdamState
     teacher: Tensor
     routers: AdamState | None = None
@@ -25,6 +27,8 @@ class State:
 
 
 class TopoTTA(Method[TopoTTASettings]):
+    """TopoTTA: stage 1 tunes routers in the encoder, and stage 2 trains all weights on pseudo-breaks."""
+
     replayable = True
     tensor_settings = (
         "router_rate",

@@ -20,6 +20,8 @@ _BYTES_PER_PIXEL = 28  # Seven indices: the sources, and three for each of two s
 
 @dataclass(frozen=True)
 class _Axis:
+    """One axis of a convolution, and how the routers' regions divide its output along it."""
+
     padded: int
     """The length of the padded input."""
     kernel: int
@@ -57,7 +59,10 @@ class _Axis:
 
 
 class Regions:
-    """Each index is built when first needed, and stays on the device."""
+    """The indices that cut one convolution's input into the routers' regions, and put its output together again.
+
+    Each is built when first needed, and stays on the device.
+    """
 
     def __init__(self, axes: list[_Axis], sources: np.ndarray, device: torch.device) -> None:
         """`sources` says which pixel of the input each one of the padded input is, or −1 for a zero."""

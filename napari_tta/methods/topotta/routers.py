@@ -29,6 +29,8 @@ def router_counts(network: Network, regions: int) -> list[int]:
 
 @dataclass(frozen=True)
 class RoutedEncoder:
+    """A rewiring that replaces the encoder's 3×3 convolutions by difference convolutions with these routers."""
+
     title: ClassVar[str] = "the routers, which belong to one image"
 
     network: Network

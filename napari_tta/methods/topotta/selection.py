@@ -14,7 +14,7 @@ Picks = tuple[Tensor, Tensor]
 
 
 class Selection:
-    """Of pixels from maps of shape (images, `count`, channels). The index −1 gives zeros."""
+    """A fixed list of pixels to pick from maps of (images, `count`, channels). The index −1 gives zeros."""
 
     def __init__(self, indices: np.ndarray, count: int, device: torch.device) -> None:
         self._indices, self._count, self._device = indices, count, device
@@ -55,6 +55,8 @@ class Selection:
 
 
 class _Select(torch.autograd.Function):
+    """The autograd function that applies a `Selection`."""
+
     @staticmethod
     def forward(ctx: Any, pixels: Tensor, selection: Selection) -> Tensor:
         ctx.selection = selection

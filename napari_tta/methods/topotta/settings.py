@@ -19,6 +19,8 @@ BREAKS = Stage("breaks", "Stage 2: pseudo-breaks", 0x2CC0C651, "stage2_iteration
 
 
 class TopoTTASettings(TeacherStudentSettings):
+    """TopoTTA's settings."""
+
     stages = (ROUTERS, BREAKS)
     largest_scale = max(VIEW_SCALES)
     rates = ("router_rate", "learning_rate")
