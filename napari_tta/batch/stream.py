@@ -157,7 +157,7 @@ class _Stream:
         return state
 
     def _read(self, study_input: StudyInput) -> Scan:
-        return study_input.read(self._plan.spec.settings.axes, self._adapter.model.card.channels)
+        return study_input.read(self._plan.spec.settings.axes, self._adapter.model.card.image_channels)
 
     def _adapt(self, scan: Scan, state: StreamState) -> _Segmentation:
         try:

@@ -118,7 +118,7 @@ class Adapter:
 
     def _prepare(self, image: Image, axes: str | None, spacing: Spacing, region: Region) -> PreparedImage:
         with explained("Cannot prepare the image"):
-            scan = with_axes(_as_scan(image), axes, self.model.card.channels)
+            scan = with_axes(_as_scan(image), axes, self.model.card.image_channels)
             if spacing is not None:
                 scan = _with_spacing(scan, spacing)
             return prepare(scan, self.model.card, [region] if isinstance(region, slice) else region)

@@ -53,7 +53,7 @@ def seen_image(batched: BatchedImage, model: StepModel) -> np.ndarray:
 def as_bytes(batched: BatchedImage) -> Callable[[torch.Tensor], torch.Tensor]:
     """Turns batches of the network's input into 8-bit RGB if the image is in colour, and else into grey."""
     samples = batched.samples
-    in_colour = batched.image.scan.rgb and samples.shape[1] == 3
+    in_colour = batched.image.scan.rgb and batched.network.card.image_channels == 3
     low, high = float(samples.min()), float(samples.max())
 
     def convert(images: torch.Tensor) -> torch.Tensor:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from napari_tta.stored import Stored
 
@@ -21,6 +21,8 @@ def _field(default: Any, help: str, **limits: Any) -> Any:
 
 
 class ModelCard(Stored):
+    """How to build a network, what input it expects, and what its output means."""
+
     architecture: str | None = _field(None, "One of the layouts that can be built; null for any other network.")
     factory: str | None = _field(None, "file.py:function or package.module:function, which builds any other network.")
     arguments: dict[str, Any] = _field(
@@ -54,6 +56,9 @@ class ModelCard(Stored):
         None, "The one input shape that the network takes, in sliding windows."
     )
     plane: Plane = _field("auto", "The plane that a 2D network sees of a volume; auto: across the coarsest axis.")
+    context_slices: NonNegativeInt = _field(
+        0, "How many slices on either side a 2D network also sees, as channels; the nearest stands in for one missing."
+    )
     axis_order: Literal["ZYX", "ZXY", "YZX", "YXZ", "XZY", "XYZ", "stored"] = _field(
         "ZYX", "The order in which the network sees the axes; stored: the file's or the array's own."
     )
@@ -95,6 +100,11 @@ class ModelCard(Stored):
         return self.outputs + (self.overlapping or self.outputs == 1)
 
     @property
+    def image_channels(self) -> int:
+        """Of each slice that the network sees."""
+        return self.channels // (2 * self.context_slices + 1)
+
+    @property
     def mask_values(self) -> tuple[int, ...]:
         return self.label_values or tuple(range(self.classes))
 
@@ -104,12 +114,19 @@ class ModelCard(Stored):
         return value[channel % len(value)] if isinstance(value, tuple) else value
 
     @model_validator(mode="after")
+    def _check_context(self) -> Self:
+        slices = 2 * self.context_slices + 1
+        if slices > 1 and (self.dimensions != 2 or self.channels % slices):
+            raise ValueError(f"context_slices needs a 2D network whose channels divide among {slices} slices")
+        return self
+
+    @model_validator(mode="after")
     def _check_lengths(self) -> Self:
         lengths: dict[tuple[str, ...], set[int]] = {
             ("label_values", "class_names"): {self.classes},
             ("spacing", "patch"): {self.dimensions},
-            ("channel_order", "channel_suffixes"): {self.channels},
-            ("normalize", "window", "mean", "std"): {1, self.channels},
+            ("channel_order", "channel_suffixes"): {self.image_channels},
+            ("normalize", "window", "mean", "std"): {1, self.image_channels},
         }
         for names, allowed in lengths.items():
             for name in names:
@@ -123,7 +140,7 @@ class ModelCard(Stored):
             raise ValueError("label_values must all differ")
         if self.orientation and not all(set(pair) & set(self.orientation) for pair in ("LR", "PA", "IS")):
             raise ValueError("orientation needs one of L and R, one of P and A, and one of I and S")
-        for channel in range(self.channels):
+        for channel in range(self.image_channels):
             window = self.of_channel("window", channel)
             if window[0] >= window[1] if window else self.of_channel("normalize", channel) == "window":
                 raise ValueError("window needs a low value and a higher one, as in [[-160, 240]]")

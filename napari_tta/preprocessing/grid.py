@@ -71,6 +71,11 @@ class Grid:
         return Grid(sizes, self.stacked, self.seen, self.working_shape, self.working_spacing)
 
     @property
+    def across(self) -> str:
+        """The axis along which a volume is cut into planes, or none."""
+        return self.stacked.replace("T", "")
+
+    @property
     def stack_shape(self) -> tuple[int, ...]:
         return tuple(len(self._positions(axis)) for axis in self.stacked)
 
@@ -90,7 +95,15 @@ class Grid:
         values = np.moveaxis(values, -1, 1)
         shape = self.working_shape
         resized = spline_resize(values, shape, self.thick_axis) if self.spline else area_resize(values, shape)
-        return torch.from_numpy(resized).expand(-1, card.channels, *shape)
+        samples = torch.from_numpy(resized).expand(-1, card.image_channels, *shape)
+        return self._with_neighbours(samples, card.context_slices) if card.context_slices else samples
+
+    def _with_neighbours(self, samples: Tensor, reach: int) -> Tensor:
+        """Each plane's channels between those of the slices before and after it. Time points are no neighbours."""
+        depth = self.stack_shape[-1] if self.across else 1
+        padded = samples.unflatten(0, (-1, depth))[:, torch.arange(-reach, depth + reach).clamp(0, depth - 1)]
+        # Overlapping views, so that a volume is held once.
+        return padded.unfold(1, 2 * reach + 1, 1).movedim(-1, 2).flatten(2, 3).flatten(0, 1)
 
     def to_sample_shape(self, maps: Tensor) -> Tensor:
         if self.thick_axis is not None:

@@ -19,7 +19,7 @@ def model_channels(image: np.ndarray, card: ModelCard, *, rgb: bool) -> np.ndarr
     """A new float32 array without holes. Grey stays one channel while all the model's would be the same."""
     if image.dtype.kind not in "buif" or not image.size:
         raise TTAError(f"An image of type {image.dtype} and shape {image.shape} has no pixels that can be segmented.")
-    if rgb and image.shape[-1] == 4 != card.channels:
+    if rgb and image.shape[-1] == 4 != card.image_channels:
         image = image[..., :3]
     channels = image.shape[-1]
     if card.channel_order and channels > 1:
@@ -27,10 +27,12 @@ def model_channels(image: np.ndarray, card: ModelCard, *, rgb: bool) -> np.ndarr
             raise TTAError(
                 f"The card's channel_order is {list(card.channel_order)}, but the image has {channels} channels."
             )
-        image, channels = image[..., list(card.channel_order)], card.channels
-    to_grey = rgb and channels == 3 and card.channels == 1
-    if channels != card.channels and not to_grey and (channels, card.channels) != (1, 3):
-        raise TTAError(f"The image has {channels} channel{'s' * (channels > 1)}, but the model takes {card.channels}.")
+        image, channels = image[..., list(card.channel_order)], card.image_channels
+    to_grey = rgb and channels == 3 and card.image_channels == 1
+    if channels != card.image_channels and not to_grey and (channels, card.image_channels) != (1, 3):
+        raise TTAError(
+            f"The image has {channels} channel{'s' * (channels > 1)}, but the model takes {card.image_channels}."
+        )
     values = image.astype(np.float32, order="C")
     if image.dtype.kind == "f":
         _fill_holes(values)
@@ -40,7 +42,7 @@ def model_channels(image: np.ndarray, card: ModelCard, *, rgb: bool) -> np.ndarr
     differ = card.preprocess or any(
         isinstance(v, tuple) and len(v) > 1 for v in (card.normalize, card.window, card.mean, card.std)
     )
-    return values.repeat(card.channels, axis=-1) if differ and values.shape[-1] < card.channels else values
+    return values.repeat(card.image_channels, axis=-1) if differ and values.shape[-1] < card.image_channels else values
 
 
 def _fill_holes(values: np.ndarray) -> None:
@@ -91,7 +93,7 @@ class Scaling:
 
 def _body(values: np.ndarray, card: ModelCard) -> np.ndarray | None:
     """What nnU-Net takes for non-zero: where any channel is, and all that this encloses in the volume."""
-    kinds = [card.of_channel("normalize", channel) for channel in range(card.channels)]
+    kinds = [card.of_channel("normalize", channel) for channel in range(card.image_channels)]
     if not card.crop_foreground or "nonzero_zscore" not in kinds:
         return None
     filled = values.any(axis=-1)

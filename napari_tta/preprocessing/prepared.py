@@ -62,10 +62,24 @@ def prepare(scan: Scan, card: ModelCard, region: Sequence[slice] | None) -> Prep
         pieces = [one.expanded("TZYXC") for one in (part, *(tile for _, tile in tiles))]
         basis = np.concatenate([piece.reshape(-1, piece.shape[-1]) for piece in pieces])
     scaling = Scaling.fitted(model_channels(basis, card, rgb=scan.rgb), card, scan.data.dtype, rgb=scan.rgb)
-    context = torch.cat([whole.of_part(tile).to_network(tile, card, scaling) for _, tile in tiles])
-    grid = whole.of_part(part)
+    context = torch.cat([_samples_in(tile, scan, whole, card, scaling) for tile, _ in tiles])
+    samples = _samples_in(box, scan, whole, card, scaling)
     extents = tuple(_extent(whole, tile) for tile, _ in tiles)
-    return PreparedImage(part, grid, grid.to_network(part, card, scaling), box, _extent(whole, box), (context, extents))
+    return PreparedImage(part, whole.of_part(part), samples, box, _extent(whole, box), (context, extents))
+
+
+def _samples_in(box: Box, scan: Scan, whole: Grid, card: ModelCard, scaling: Scaling) -> Tensor:
+    """The network's input for a part of the scan, whose neighbouring slices may lie outside that part."""
+    axis, reach = whole.across, card.context_slices
+    if not (axis and reach):
+        part = scan.cropped(box)
+        return whole.of_part(part).to_network(part, card, scaling)
+    inner = box[axis]
+    outer = range(max(0, inner.start - reach), min(scan.sizes[axis], inner.stop + reach))
+    part = scan.cropped(box | {axis: outer})
+    volumes = whole.of_part(part).to_network(part, card, scaling).unflatten(0, (-1, len(outer)))
+    skipped = outer.stop - inner.stop if axis in whole.flipped else inner.start - outer.start
+    return volumes[:, skipped : skipped + len(inner)].flatten(0, 1)
 
 
 def widened(region: Sequence[slice], scan: Scan, card: ModelCard) -> list[slice]:

@@ -3,7 +3,7 @@
 An entry never changes. To change a preset or a default, raise FORMAT_VERSION, and add its entry when it is released.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -82,4 +82,9 @@ _FIRST = Release(
 )
 # fmt: on
 
-RELEASES = {1: _FIRST, 2: _FIRST}
+_SECOND = replace(
+    _FIRST,
+    card=_FIRST.card | {"context_slices": 0},
+)
+
+RELEASES = {1: _FIRST, 2: _SECOND}

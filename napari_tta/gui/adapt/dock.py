@@ -160,7 +160,7 @@ class AdaptDock(Dock):
 
     def _on_model(self) -> None:
         if self.models.model:
-            self.images.expect_channels(self.models.model.card.channels)
+            self.images.expect_channels(self.models.model.card.image_channels)
 
     def _show_network_input(self) -> None:
         def add(array: Any) -> None:

@@ -96,7 +96,7 @@ class AdapterPool:
         from napari_tta.preprocessing.prepared import widened
 
         model = self.load(request.model)
-        scan = request.image.scan(request.axes, model.card.channels)
+        scan = request.image.scan(request.axes, model.card.image_channels)
         if request.bounds is None:
             return model, scan, None
         region = [slice(*ends) for axis, ends in zip(scan.axes, request.bounds, strict=False) if axis != "C"]
