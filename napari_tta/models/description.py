@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CardFact:
+    """One field of a model card as the user sees it: its value, where that came from, and what it means."""
+
     name: str
     text: str
     """The value, as it would be typed."""

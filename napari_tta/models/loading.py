@@ -17,6 +17,7 @@ from napari_tta.models.bundled import bundled_models
 from napari_tta.models.card import CODE_FIELDS, ModelCard, Normalization
 from napari_tta.models.model import Model
 from napari_tta.models.runtime.anatomy import CONVOLUTIONS, Anatomy, examine, kind_of_output
+from napari_tta.models.runtime.torch_internals import uncompiled
 from napari_tta.models.sources import user_code
 from napari_tta.models.sources.card_file import read_card
 from napari_tta.models.sources.checkpoint import Checkpoint, read_checkpoint
@@ -135,11 +136,11 @@ def _own_copy(module: nn.Module | None, fields: Fields) -> nn.Module:
     if isinstance(built, torch.jit.ScriptModule) or not isinstance(built, nn.Module):
         raise TTAError(f"Adaptation needs a plain torch.nn.Module, not a {type(built).__name__}.")
     # A compiled module would not notice the changes that methods make to its layers.
-    built = getattr(built, "_orig_mod", built.module if isinstance(built, nn.DataParallel) else built)
+    built = uncompiled(built.module if isinstance(built, nn.DataParallel) else built)
     return built.cpu().float().eval()
 
 
 def _input_of(module: nn.Module) -> Fields:
-    """Its first convolution tells, unless the card does."""
+    """The dimensions and channels of the network's first convolution."""
     first = next((layer for layer in module.modules() if isinstance(layer, CONVOLUTIONS)), None)
     return {} if first is None else {"dimensions": len(first.kernel_size), "channels": first.in_channels}

@@ -12,6 +12,7 @@ import napari_tta as tta
 from napari_tta.errors import TTAError
 from napari_tta.models.architectures import architecture
 from napari_tta.models.sources.nnunet_folder import card_from_plans, find_checkpoint
+from tests.models.reference import reference_library
 
 EXTRA = "dynamic_network_architectures"
 LABELS = {"background": 0, "rim": 1, "core": 2}
@@ -273,7 +274,7 @@ COMPARISONS = {
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize(("plans", "scan"), COMPARISONS.values(), ids=COMPARISONS)
 def test_step_0_agrees_with_nnunet(tmp_path, plans, scan):
-    pytest.importorskip("nnunetv2")
+    reference_library("nnunetv2")
     from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 
     folder, case = trained(planned(tmp_path, **plans)), write_case(tmp_path / "case.nii.gz", **scan)

@@ -14,11 +14,11 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor
 
-from napari_tta.engine.devices.rehearsal import obstacles_to_capture
 from napari_tta.methods.base import Batch, Method, UpdateResult
 from napari_tta.methods.constants import holding_constants
 from napari_tta.methods.draws import Draws
 from napari_tta.methods.settings import Stage
+from napari_tta.models.runtime.torch_internals import HostWaits, copy_each
 
 _log = logging.getLogger(__name__)
 _MOST_SHAPES = 12
@@ -45,8 +45,15 @@ def cuda_capture(device: torch.device) -> Capture:
     return capture
 
 
+def obstacles_to_capture(work: Callable[[], Any]) -> list[str]:
+    """Do the work, and name the operations that a graph cannot hold: a failed capture breaks torch's allocator."""
+    with HostWaits() as waits:
+        work()
+    return waits.operations
+
+
 def map_tensors(change: Callable[[Tensor], Any], value: Any) -> Any:
-    """Through dataclasses, tuples and dicts."""
+    """The value with each of its tensors changed, also those within dataclasses, tuples and dicts."""
     if isinstance(value, Tensor):
         return change(value)
     if is_dataclass(value) and not isinstance(value, type):
@@ -64,7 +71,10 @@ def _tensors(value: Any) -> list[Tensor]:
 
 @dataclass(frozen=True)
 class _BufferedDraws(Draws):
-    """Each draw on the device has a buffer, which is filled outside the graph. Picks decide which graph is used."""
+    """Random draws that a graph can read: each has a buffer on the device, which is filled before a replay.
+
+    A pick between options is built into the graph, so each combination of picks has a graph of its own.
+    """
 
     buffers: dict[tuple, Tensor] = field(default_factory=dict)
     picks: dict[tuple, float] = field(default_factory=dict)
@@ -94,6 +104,8 @@ class _BufferedDraws(Draws):
 
 @dataclass
 class _Graph:
+    """One captured update, with the tensors that it reads and writes. Without `replay`, the update stays eager."""
+
     draws: _BufferedDraws
     inputs: list[Tensor]
     numbers: dict[str, Tensor]
@@ -104,6 +116,8 @@ class _Graph:
 
 
 class Replayer:
+    """Runs a method's updates, as CUDA graphs where their shapes have come up before."""
+
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
         self._seen: Counter[Hashable] = Counter()
@@ -122,7 +136,7 @@ class Replayer:
             return method.update(state, batch, stage, draws)
 
         method.network.before_pass()
-        torch._foreach_copy_(graph.inputs, _tensors((state, batch.images)))
+        copy_each(graph.inputs, _tensors((state, batch.images)))
         for name, number in graph.numbers.items():
             number.fill_(getattr(method.settings, name))
         graph.draws.refill(draws)
@@ -160,7 +174,7 @@ class Replayer:
 
 
 def _signature(method: Method, state: Any, batch: Batch, stage: Stage) -> Hashable:
-    """All that a graph has built in."""
+    """The shapes and settings that a graph has built in. Only updates that share them can share the graph."""
     settings = method.settings.bearing_on(stage)
     fixed = {name: value for name, value in settings.items() if name not in (*method.tensor_settings, "seed")}
     shapes = map_tensors(lambda tensor: (tuple(tensor.shape), tensor.dtype), (state, batch.images))

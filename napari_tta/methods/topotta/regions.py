@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from napari_tta.methods.constants import device_constant
 from napari_tta.methods.topotta.selection import Selection
+from napari_tta.models.runtime.torch_internals import padding_of
 from napari_tta.preprocessing.grid import Extent
 
 _BYTES_PER_PIXEL = 28  # Seven indices: the sources, and three for each of two selections.
@@ -117,7 +118,7 @@ def _flat(per_axis: list[np.ndarray], lengths: Sequence[int]) -> np.ndarray:
 
 
 def regions_of(conv: Any, shape: tuple[int, ...], regions: int, extent: Extent, device: torch.device) -> Regions:
-    padding = tuple(conv._reversed_padding_repeated_twice)
+    padding = padding_of(conv)
     geometry = zip(conv.kernel_size, conv.stride, conv.dilation, [regions] * len(shape), extent, strict=True)
     return _regions_of(shape, padding, conv.padding_mode, tuple(geometry), device)
 

@@ -41,6 +41,8 @@ def sigmoid_ending(card: ModelCard) -> nn.Module:
 
 
 class _Sigmoid(nn.Module):
+    """A sigmoid that is computed in at least float32."""
+
     def forward(self, logits: Tensor) -> Tensor:
         # In bfloat16 every logit above 6 would give exactly 1.
         return in_full_precision(logits).sigmoid()

@@ -12,7 +12,7 @@ def group_norm(width: int) -> nn.GroupNorm:
 
 
 class SnakeConvolution(nn.Module):
-    """A row or a column of taps, which bends sideways as the input tells it to."""
+    """A convolution whose taps lie on a row or a column that bends sideways, by offsets predicted for each pixel."""
 
     def __init__(self, channels: int, width: int, horizontal: bool, taps: int, pro: bool, extend_scope: float) -> None:
         super().__init__()

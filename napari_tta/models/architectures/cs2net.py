@@ -41,6 +41,8 @@ def build(card: ModelCard) -> nn.Module:
 
 
 class _Residual(nn.Module):
+    """Two 3×3 convolutions with batch norms, plus a 1×1 convolution of the input."""
+
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
         self.conv1, self.bn1 = nn.Conv2d(channels, width, 3, padding=1), nn.BatchNorm2d(width)
@@ -65,6 +67,8 @@ def _projection(width: int, kernel: tuple[int, int]) -> nn.Sequential:
 
 
 class _SpatialAttention(nn.Module):
+    """Self-attention between all positions of a map (batch, width, rows, columns), added to that map."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.query, self.key = _projection(width, (1, 3)), _projection(width, (3, 1))
@@ -77,6 +81,8 @@ class _SpatialAttention(nn.Module):
 
 
 class _ChannelAttention(nn.Module):
+    """Self-attention between the channels of a map (batch, width, rows, columns), added to that map."""
+
     def __init__(self) -> None:
         super().__init__()
         self.gamma = nn.Parameter(torch.zeros(1))
@@ -88,6 +94,8 @@ class _ChannelAttention(nn.Module):
 
 
 class _Attention(nn.Module):
+    """The sum of the bottleneck's map and its spatial and channel attention."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.sab, self.cab = _SpatialAttention(width), _ChannelAttention()
@@ -97,6 +105,8 @@ class _Attention(nn.Module):
 
 
 class _Network(nn.Module):
+    """A five-level residual U-Net with attention at its bottleneck. Sides must be multiples of 16."""
+
     def __init__(self, channels: int, outputs: int, ending: nn.Module, width: int) -> None:
         super().__init__()
         self.enc_input = _Residual(channels, width)

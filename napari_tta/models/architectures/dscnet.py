@@ -42,6 +42,8 @@ def build(card: ModelCard) -> nn.Module:
 
 
 class _Plain(nn.Module):
+    """A 3×3 convolution, a group norm and a ReLU."""
+
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
         self.conv, self.gn = nn.Conv2d(channels, width, 3, padding=1), group_norm(width)
@@ -51,6 +53,8 @@ class _Plain(nn.Module):
 
 
 class _Network(nn.Module):
+    """A four-level U-Net whose stages each merge a plain, a horizontal snake and a vertical snake convolution."""
+
     def __init__(self, channels: int, outputs: int, ending: nn.Module, width: int, **snake: Any) -> None:
         super().__init__()
         inputs = [channels, *(width * factor for factor in (1, 2, 4, 8 + 4, 4 + 2, 2 + 1))]

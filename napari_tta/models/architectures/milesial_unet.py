@@ -43,6 +43,8 @@ def build(card: ModelCard) -> nn.Module:
 
 
 class _Block(nn.Module):
+    """Two 3×3 convolutions, each with a batch norm and a ReLU."""
+
     def __init__(self, channels: int, middle: int, width: int, bias: bool) -> None:
         super().__init__()
         self.double_conv = two_convolutions(channels, middle, width, bias)
@@ -52,6 +54,8 @@ class _Block(nn.Module):
 
 
 class _Down(nn.Module):
+    """An encoder level: a 2×2 max-pool and a block."""
+
     def __init__(self, block: _Block) -> None:
         super().__init__()
         self.maxpool_conv = nn.Sequential(nn.MaxPool2d(2), block)
@@ -61,6 +65,8 @@ class _Down(nn.Module):
 
 
 class _Up(nn.Module):
+    """A decoder level: a block on the skip connection and the upsampled map, joined in that order."""
+
     def __init__(self, up: nn.Module, block: _Block) -> None:
         super().__init__()
         self.up, self.conv = up, block
@@ -70,7 +76,11 @@ class _Up(nn.Module):
 
 
 class _UNet(nn.Module):
-    """Each block has a middle and a final width. `transposed` holds the upsamplers' widths, or None for bilinear."""
+    """A U-Net with batch norms.
+
+    `encoder` and `decoder` hold each block's middle and final width. `transposed` holds the widths of the transposed
+    convolutions, or is None for bilinear upsampling.
+    """
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ from torch.nn import functional
 from napari_tta.errors import TTAError
 from napari_tta.models.architectures import Shapes
 from napari_tta.models.card import ModelCard
+from napari_tta.models.runtime.torch_internals import convolve
 
 ASSUMED = ()
 
@@ -47,6 +48,8 @@ def _layers(conv: nn.Conv2d, dropout: float = 0.0) -> nn.Sequential:
 
 
 class _Block(nn.Module):
+    """Two 3×3 convolutions, each with a batch norm and a leaky ReLU."""
+
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
         self.conv_conv = _layers(nn.Conv2d(channels, width, 3, padding=1))
@@ -56,6 +59,8 @@ class _Block(nn.Module):
 
 
 class _Doubling(nn.ModuleDict):
+    """A 1×1 convolution that halves the channels, and a bilinear upsampling that doubles each side."""
+
     def forward(self, features: Tensor) -> Tensor:
         # The authors upsample first. The two commute, and this order is less work. As a function, the
         # convolution is not taken for a part of the bottleneck.
@@ -65,19 +70,23 @@ class _Doubling(nn.ModuleDict):
 
 
 class _Joining(nn.Conv2d):
-    """The convolution of the upsampled map and the skip side by side, as the sum of a term for each."""
+    """A convolution of the upsampled map joined to the skip connection, given the latter's term ready-made."""
 
     def forward(self, parts: Any) -> Tensor:
         upsampled, skip_term = parts
-        return self._conv_forward(upsampled, self.weight[:, : self.out_channels], None).add_(skip_term)
+        return convolve(self, upsampled, self.weight[:, : self.out_channels], None).add_(skip_term)
 
 
 class _SkipTerm(nn.Module):
+    """The skip connection's term of a `_Joining` convolution. It is a module so that its map can be cached."""
+
     def forward(self, conv: _Joining, skip: Tensor) -> Tensor:
-        return conv._conv_forward(skip, conv.weight[:, conv.out_channels :], conv.bias)
+        return convolve(conv, skip, conv.weight[:, conv.out_channels :], conv.bias)
 
 
 class _Up(nn.Module):
+    """A decoder level: upsampling, and two convolutions that take in the skip connection."""
+
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.up = _Doubling({"1": nn.Conv2d(2 * width, width, 1)})
@@ -92,6 +101,8 @@ class _Up(nn.Module):
 
 
 class _Encoder(nn.Module):
+    """Five blocks with max-pools between them. It returns each block's map, finest first."""
+
     def __init__(self, widths: list[int]) -> None:
         super().__init__()
         self.down_path = nn.ModuleList(_Block(*pair) for pair in pairwise(widths))
@@ -106,6 +117,8 @@ class _Encoder(nn.Module):
 
 
 class _Decoder(nn.Module):
+    """Four decoder levels and a 1×1 convolution, from the encoder's maps to logits."""
+
     def __init__(self, width: int, outputs: int) -> None:
         super().__init__()
         self.up_path = nn.ModuleList(_Up(width * factor, 0.5 if factor == 8 else 0.0) for factor in (8, 4, 2, 1))
@@ -122,6 +135,8 @@ class _Decoder(nn.Module):
 
 
 class _UNet(nn.Module):
+    """A five-level U-Net with batch norms and one dropout layer. Sides must be multiples of 16."""
+
     def __init__(self, channels: int, outputs: int, width: int) -> None:
         super().__init__()
         self.enc = _Encoder([channels, *(width * factor for factor in (1, 2, 4, 8, 16))])

@@ -49,6 +49,8 @@ def _activated(conv: nn.Conv3d | nn.ConvTranspose3d) -> nn.Sequential:
 
 
 class _TwoConvs(nn.Module):
+    """Two convolutions with batch norms, whose result is added to a shortcut."""
+
     def __init__(self, channels: int, width: int, level: int, dropout: float = 0.0) -> None:
         super().__init__()
         kernel = _cube(3, level)
@@ -60,6 +62,8 @@ class _TwoConvs(nn.Module):
 
 
 class _Residual(_TwoConvs):
+    """An encoder block: two convolutions with dropout between them, plus the input."""
+
     def __init__(self, channels: int, width: int, level: int) -> None:
         super().__init__(channels, width, level, _DROPOUT_BY_LEVEL.get(level, 0.0))
         self.conv_trans = nn.Identity() if channels == width else _activated(nn.Conv3d(channels, width, 1))
@@ -69,6 +73,8 @@ class _Residual(_TwoConvs):
 
 
 class _Up(nn.Module):
+    """A decoder level: a transposed convolution, plus two convolutions of it joined to the skip connection."""
+
     def __init__(self, width: int, level: int) -> None:
         super().__init__()
         self.up = _activated(nn.ConvTranspose3d(2 * width, width, _cube(2, level), _cube(2, level)))
@@ -80,6 +86,8 @@ class _Up(nn.Module):
 
 
 class _UNet(nn.Module):
+    """A six-level residual U-Net. The depth must be a multiple of 16, the height and the width of 32."""
+
     def __init__(self, channels: int, outputs: int, width: int) -> None:
         super().__init__()
         self.encoder, self.main_decoder_1 = nn.ModuleDict(), nn.ModuleDict()

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from napari_tta.errors import TTAError, explained
 from napari_tta.models.card import ModelCard
 from napari_tta.models.runtime.padding import fewest_pixels, padded_shape
+from napari_tta.models.runtime.torch_internals import times_changed
 
 CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
 BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
@@ -25,7 +26,7 @@ _PROBE_SIDE = {2: 256, 3: 64}
 
 @dataclass(frozen=True)
 class ModuleCall:
-    """One call of a module that returned a feature map."""
+    """One call of a module that returned a feature map. `start` and `end` count the events of the watched pass."""
 
     name: str
     start: int
@@ -41,24 +42,27 @@ class ModuleCall:
 
 @dataclass(frozen=True)
 class Anatomy:
+    """The parts of a network that the methods work on, by module name, and the input shapes that it takes."""
+
     calls: Mapping[str, ModuleCall]
-    """Of the modules that run exactly once."""
+    """By name, the calls of the modules that run exactly once."""
     bottleneck: str
     encoder_convolutions: tuple[str, ...]
-    """Those with three taps along at least two axes and no more along any, in order of use."""
+    """The encoder's 3×3, 1×3×3 and 3×3×3 convolutions, in order of use."""
     encoder_levels: tuple[str, ...]
     """The module that ends each resolution on the way down; the last is the bottleneck."""
     batch_norms: tuple[str, ...]
-    """Those with stored statistics."""
+    """The batch norms that have stored statistics."""
     sample_norms: tuple[str, ...]
     """Norms that always measure their input: instance and group norms, and batch norms that store nothing."""
     dropouts: tuple[str, ...]
-    """Those with a rate above zero."""
+    """The dropout layers whose rate is above zero."""
     first_dropout_time: int
     """When the first of them starts or, without any, when the bottleneck ends."""
     stride: tuple[int, ...]
+    """How many input pixels make one pixel of the coarsest map, along each axis."""
     fewest_pixels: int
-    """Along an axis of the bottleneck."""
+    """The fewest pixels along an axis of the coarsest map with which the network runs."""
     values_per_pixel: float
     """How many numbers all layers put out for each pixel of the input, from which memory is estimated."""
     outputs: int
@@ -135,17 +139,20 @@ def examine(network: nn.Module, card: ModelCard) -> Anatomy:
 
 
 def kind_of_output(network: nn.Module, card: ModelCard) -> dict[str, Any]:
-    """The card's fields on it. Logits may lie between 0 and 1 by chance, so every layer with weights shouts."""
+    """The card's `output_kind` and `overlapping`.
+
+    Logits may lie between 0 and 1 by chance, so every layer with weights is made to put out large random values.
+    """
     noise = torch.Generator().manual_seed(0)
 
-    def shout(layer: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+    def large_noise(layer: nn.Module, inputs: Any, output: Tensor) -> Tensor:
         return 30 * torch.randn(output.shape, generator=noise)
 
     kinds = (*CONVOLUTIONS, nn.ConvTranspose2d, nn.ConvTranspose3d, nn.Linear)
     with ExitStack() as hooks, torch.no_grad():
         for layer in network.modules():
             if isinstance(layer, kinds):
-                hooks.enter_context(layer.register_forward_hook(shout))
+                hooks.enter_context(layer.register_forward_hook(large_noise))
         output = main_output(network(_probe(card)), card.output)
     if output.min() < 0 or output.max() > 1:
         return {"output_kind": "logits"}
@@ -167,7 +174,8 @@ def _watch(network: nn.Module, probe: Tensor) -> tuple[list[ModuleCall], Any]:
     def leave(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
         start = starts.pop()
         if isinstance(output, Tensor) and output.ndim == probe.ndim:
-            ended.append((name, start, next(clock), output, all(output is not x for x in inputs), output._version))
+            is_new = all(output is not given for given in inputs)
+            ended.append((name, start, next(clock), output, is_new, times_changed(output)))
 
     with ExitStack() as hooks, torch.no_grad():
         for name, module in network.named_modules():
@@ -175,9 +183,7 @@ def _watch(network: nn.Module, probe: Tensor) -> tuple[list[ModuleCall], Any]:
             hooks.enter_context(module.register_forward_hook(partial(leave, name)))
         output = network(probe)
     calls = [
-        ModuleCall(
-            name, start, end, tensor.shape[1], tuple(tensor.shape[2:]), is_new, overwritten=tensor._version != version
-        )
+        ModuleCall(name, start, end, tensor.shape[1], tuple(tensor.shape[2:]), is_new, times_changed(tensor) != version)
         for name, start, end, tensor, is_new, version in ended
     ]
     return calls, output

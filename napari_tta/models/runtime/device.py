@@ -2,19 +2,21 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Literal
 
 import torch
 from torch import nn
 
 from napari_tta.errors import TTAError, explained
+from napari_tta.models.runtime.torch_internals import cpu_has_bfloat16, wrap_convolution
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """A torch device, and whether passes on it run in bfloat16 or in float32."""
+
     device: torch.device
     bfloat16: bool
 
@@ -32,7 +34,7 @@ class Hardware:
         if self.bfloat16 and self.device.type == "cpu":
             for layer in copy.modules():
                 if isinstance(layer, nn.Conv2d | nn.Conv3d):
-                    layer._conv_forward = partial(_convolve_safely, layer)  # type: ignore[method-assign]
+                    wrap_convolution(layer, _convolve_safely)
         return copy
 
     def describe(self) -> str:
@@ -60,19 +62,19 @@ def choose_hardware(device: str = "auto", precision: Precision = "auto") -> Hard
 
 
 def _convolve_safely(
-    conv: Any, features: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
+    convolve: Any, features: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
 ) -> torch.Tensor:
     """In bfloat16, oneDNN gives garbage for the weights' gradient where a map is narrower than the kernel."""
-    if all(side >= taps for side, taps in zip(features.shape[2:], conv.kernel_size, strict=True)):
-        return type(conv)._conv_forward(conv, features, weight, bias)
+    if all(side >= taps for side, taps in zip(features.shape[2:], weight.shape[2:], strict=True)):
+        return convolve(features, weight, bias)
     with torch.autocast("cpu", enabled=False):
-        return type(conv)._conv_forward(conv, features.to(weight.dtype), weight, bias).bfloat16()
+        return convolve(features.to(weight.dtype), weight, bias).bfloat16()
 
 
 def _has_native_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and cpu_has_bfloat16()
 
 
 def _why_no_cuda() -> str:

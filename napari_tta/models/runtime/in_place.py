@@ -8,12 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from napari_tta.models.runtime.anatomy import CONVOLUTIONS, Anatomy
+from napari_tta.models.runtime.torch_internals import batch_norm_in_place, has_forward_hooks
 
 
 def normalize_in_place(network: nn.Module, anatomy: Anatomy) -> None:
-    """Those that a Sequential hands the output of a convolution, unless a recording may keep that."""
+    """Change each batch norm that follows a convolution in a Sequential, unless that convolution's map is cached."""
     names = {module: name for name, module in network.named_modules()}
-    once: set[Any] = {module for module, name in names.items() if name in anatomy.calls and not module._forward_hooks}
+    once: set[Any] = {
+        module for module, name in names.items() if name in anatomy.calls and not has_forward_hooks(module)
+    }
     recorded = {anatomy.bottleneck, *anatomy.encoder_levels}
     for sequence in filter(_is_sequence, once):
         for earlier, later in pairwise(sequence):
@@ -36,8 +39,4 @@ def _is_sequence(module: Any) -> bool:
 def _normalize(norm: Any, features: Tensor) -> Tensor:
     if torch.is_grad_enabled() or norm.running_mean is None:
         return type(norm).forward(norm, features)
-    unused = norm.running_mean.new_empty(0), norm.running_mean.new_empty(0)
-    statistics = norm.running_mean, norm.running_var
-    return torch.native_batch_norm(
-        features, norm.weight, norm.bias, *statistics, False, 0, norm.eps, out=(features, *unused)
-    )[0]
+    return batch_norm_in_place(norm, features)

@@ -24,7 +24,11 @@ _SMALLEST_PROBABILITY = 1e-7
 
 
 class Network:
-    """All weights are one flat tensor, so a copy, an optimiser step or a moving average is one operation."""
+    """A private copy of a model on one device, which maps images (batch, channels, *shape) to logits.
+
+    Each pass is given its weights as one flat tensor, so a copy, an optimiser step or a moving average is one
+    operation.
+    """
 
     @torch.inference_mode(False)  # Tensors made in a caller's inference mode could never be learned from.
     def __init__(self, model: Model, hardware: Hardware) -> None:

@@ -16,7 +16,7 @@ def padded_shape(shape: Sequence[int], stride: tuple[int, ...], fewest: int = 1)
 
 
 def pad_far_edges(images: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """By repeating them."""
+    """Pad (batch, channels, *shape) to that shape, by repeating the last pixel along each axis."""
     missing = [side - length for side, length in zip(shape, images.shape[2:], strict=True)]
     if not any(missing):
         return images
@@ -25,7 +25,7 @@ def pad_far_edges(images: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 @torch.no_grad()
 def fewest_pixels(network: nn.Module, probe: Tensor, stride: tuple[int, ...]) -> int:
-    """Along an axis of the bottleneck, for the network to run: reflected padding and wide pools need several."""
+    """The shortest side of the bottleneck with which the network runs: reflected padding and wide pools need more."""
     most = max(1, min(side // step for side, step in zip(probe.shape[2:], stride, strict=True)))
     for count in range(1, most):
         with suppress(Exception):

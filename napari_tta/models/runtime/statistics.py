@@ -13,10 +13,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_tta.models.runtime.network import Network, Overrides
+from napari_tta.models.runtime.torch_internals import measure_channels, with_tensors
 
 MeanAndVariance = tuple[Tensor, Tensor]
 Moments = dict[str, MeanAndVariance]
-"""By layer, those of each channel of the test images."""
+"""By layer, the mean and variance of each channel on the test images."""
 Forward = Callable[[Tensor], Tensor]
 
 _MANY_PIXELS = 2**15
@@ -24,12 +25,12 @@ _PIXELS_ABREAST = 16
 
 
 def live_statistics(network: Network, share: float) -> Overrides:
-    """Each pass measures its own batch."""
+    """Batch norms that measure the batch which they are given, in each pass anew."""
 
     def normalize(layer: nn.Module, forward: Forward, features: Tensor) -> Tensor:
         if share == 1 and (features.requires_grad or not _is_wide_on_cpu(features)):
             # A batch norm without stored statistics measures by itself.
-            return _run_with(layer, forward, features, {"running_mean": None, "running_var": None}, {})
+            return _run_with(layer, forward, features, running_mean=None, running_var=None)
         return _normalize(detached_moments(layer, features), share, layer, forward, features)
 
     return dict.fromkeys(network.anatomy.batch_norms if share else (), normalize)
@@ -83,7 +84,7 @@ def detached_moments(layer: nn.Module, features: Tensor) -> MeanAndVariance:
     if features.is_mps:
         functional.batch_norm(features, mean, variance, training=True, momentum=1)
     else:
-        torch.batch_norm_update_stats(features, mean, variance, momentum=1)
+        measure_channels(features, mean, variance)
     variance = variance * (1 - len(mean) / features.numel())  # Running variances are unbiased.
     if abreast > 1:
         mean, variance = _pooled(mean.view(abreast, -1).T, variance.view(abreast, -1).T)
@@ -99,7 +100,7 @@ def _is_wide_on_cpu(features: Tensor) -> bool:
 
 
 def _pooled(means: Tensor, variances: Tensor) -> MeanAndVariance:
-    """Of each row's parts, which are equally large."""
+    """The mean and variance of each row's whole, from those of its equally large parts."""
     return means.mean(dim=1), variances.mean(dim=1) + means.var(dim=1, correction=0)
 
 
@@ -114,20 +115,13 @@ def _normalize(measured: MeanAndVariance, share: float, layer: Any, forward: For
         )
     if not stores:
         return functional.batch_norm(features, mean, variance, weight, bias, eps=layer.eps)
-    buffers = {"running_mean": mean, "running_var": variance}
-    return _run_with(layer, forward, features, buffers, {"weight": weight, "bias": bias})
+    return _run_with(layer, forward, features, running_mean=mean, running_var=variance, weight=weight, bias=bias)
 
 
-def _run_with(layer: nn.Module, forward: Forward, features: Tensor, buffers: dict, parameters: dict) -> Tensor:
+def _run_with(layer: nn.Module, forward: Forward, features: Tensor, **tensors: Tensor | None) -> Tensor:
     """The layer's own forward does the work, since a subclass may add an activation."""
-    own_buffers, own_parameters = dict(layer._buffers), dict(layer._parameters)
-    layer._buffers.update(buffers)
-    layer._parameters.update(parameters)
-    try:
+    with with_tensors(layer, tensors):
         return forward(features)
-    finally:
-        layer._buffers.update(own_buffers)
-        layer._parameters.update(own_parameters)
 
 
 class _ThroughMoments(torch.autograd.Function):

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from napari_tta.errors import NeedsTrust, TTAError, explained
 from napari_tta.io.atomic import atomically
 from napari_tta.models.card import ModelCard
+from napari_tta.models.runtime.torch_internals import uncompiled_key
 
 _CARD_KEY = "napari_tta.card"
 _WRAPPER_KEYS = ("state_dict", "model_state_dict", "network_weights", "model_state", "model", "net")
@@ -28,6 +29,8 @@ _EXPORT_INSTEAD = "which cannot be adapted: save the network's state_dict() with
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """What a checkpoint file holds: a state dict with any card, or else a pickled network."""
+
     tensors: dict[str, Tensor] = field(default_factory=dict)
     card: dict[str, Any] = field(default_factory=dict)
     """The fields of a model card that the file holds."""
@@ -73,7 +76,7 @@ def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], card: ModelCard)
 
 def unwrappings(tensors: dict[str, Tensor]) -> Iterator[dict[str, Tensor]]:
     """The tensors as they are, and then without one wrapper's prefix after another, such as `module.`."""
-    tensors = {key.replace("_orig_mod.", ""): value for key, value in tensors.items()}
+    tensors = {uncompiled_key(key): value for key, value in tensors.items()}
     while True:
         own = {key: value for key, value in tensors.items() if not _BYSTANDER.search(key.partition(".")[0])} or tensors
         yield own
