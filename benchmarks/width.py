@@ -11,7 +11,8 @@ from napari_tta.analysis.distance import hd95
 from napari_tta.analysis.overlap import cl_dice
 from napari_tta.analysis.topology import betti_error
 from napari_tta.engine import export
-from napari_tta.io.files import read_image, read_labels
+from napari_tta.io.files import read_image
+from napari_tta.io.labels import read_labels
 
 INPUTS = {
     "320² OCTA": ("neurites", "native", "topotta", "octa_rossa/test/{}/201.png", "201.png"),

@@ -8,16 +8,21 @@ from napari_tta.errors import TTAError
 
 if TYPE_CHECKING:
     from napari_tta.engine.adapter import Adapter
+    from napari_tta.io.files import read_images
     from napari_tta.models.loading import load_model
 
-__all__ = ["Adapter", "TTAError", "load_model"]
+__all__ = ["Adapter", "TTAError", "load_model", "read_images"]
 
 # Feature maps are large and short-lived. Without huge pages, a third of a CPU's time on Linux goes to page faults.
 # torch reads this at its first allocation.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 # Imported on first use, because torch takes seconds to load.
-_HOMES = {"Adapter": "napari_tta.engine.adapter", "load_model": "napari_tta.models.loading"}
+_HOMES = {
+    "Adapter": "napari_tta.engine.adapter",
+    "load_model": "napari_tta.models.loading",
+    "read_images": "napari_tta.io.files",
+}
 
 
 def __getattr__(name: str) -> Any:

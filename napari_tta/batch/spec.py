@@ -90,7 +90,8 @@ class AdapterSpec:
 
     def settings_digest(self, version: int) -> str:
         values = {name: value for name, value in self.settings.values_in(version).items() if name != "tile"}
-        return digest_of(self.settings.method, values, self.settings.axes, self.precision)
+        channel = [] if self.settings.channel is None else [str(self.settings.channel).casefold()]
+        return digest_of(self.settings.method, values, self.settings.axes, self.precision, *channel)
 
 
 def _weights_digest(model: "Model") -> str:

@@ -17,9 +17,9 @@ from napari_tta.engine.run import Run, StreamState
 from napari_tta.engine.settings_file import SettingsFile
 from napari_tta.engine.step import Step
 from napari_tta.errors import TTAError, explained
-from napari_tta.io.axes import with_axes
+from napari_tta.io.channels import for_model, without_spare_channels
 from napari_tta.io.files import read_image
-from napari_tta.io.scan import UNKNOWN_AXIS, Scan
+from napari_tta.io.scan import UNKNOWN_AXIS, Channel, Scan
 from napari_tta.methods.catalogue import method_entry
 from napari_tta.methods.settings import Preset, Settings
 from napari_tta.models.model import Model
@@ -60,18 +60,33 @@ class Adapter:
         self._latest: Run | None = None
         self._inherited = StreamState()
 
-    def adapt(self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None) -> Run:
+    def adapt(
+        self,
+        image: Image,
+        axes: str | None = None,
+        *,
+        spacing: Spacing = None,
+        region: Region = None,
+        channel: Channel | None = None,
+    ) -> Run:
         """Adapt to a new image: an array, a file or a folder of slices.
 
         `spacing` and `region` have an entry for each axis but the channels. Results cover only the region.
+        `channel` is the index or the name of the one channel to segment.
         """
-        return self.start(image, axes, spacing=spacing, region=region).finish()
+        return self.start(image, axes, spacing=spacing, region=region, channel=channel).finish()
 
     def steps(
-        self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None
+        self,
+        image: Image,
+        axes: str | None = None,
+        *,
+        spacing: Spacing = None,
+        region: Region = None,
+        channel: Channel | None = None,
     ) -> Iterator[Step]:
         """Like `adapt`, but each iteration runs only when its step is asked for."""
-        return iter(self.start(image, axes, spacing=spacing, region=region))
+        return iter(self.start(image, axes, spacing=spacing, region=region, channel=channel))
 
     def reset(self) -> None:
         """Forget all earlier images."""
@@ -85,9 +100,17 @@ class Adapter:
         """Let the next image of a continual stream start from that state."""
         self._latest, self._inherited = None, state
 
-    def start(self, image: Image, axes: str | None = None, *, spacing: Spacing = None, region: Region = None) -> Run:
+    def start(
+        self,
+        image: Image,
+        axes: str | None = None,
+        *,
+        spacing: Spacing = None,
+        region: Region = None,
+        channel: Channel | None = None,
+    ) -> Run:
         """A run on a new image, at step 0."""
-        prepared, inherited = self._prepare(image, axes, spacing, region), self.carried()
+        prepared, inherited = self._prepare(image, axes, spacing, region, channel), self.carried()
         with explained("Cannot prepare the image"):
             batched = BatchedImage(self.network, prepared, self._tile(), self.settings.batch_size)
         self._latest = Run(self._method_type(self.network, self.settings), batched, inherited, replayer=self.replayer)
@@ -101,11 +124,13 @@ class Adapter:
         self._latest = self._latest.branch(self._method_type(self.network, self.settings), self._tile(), prepared)
         return self._latest
 
-    def settings_file(self, axes: str | None = None, settings: Settings | None = None) -> SettingsFile:
+    def settings_file(
+        self, axes: str | None = None, settings: Settings | None = None, channel: Channel | None = None
+    ) -> SettingsFile:
         """The file that makes the same masks. It fixes the tile that memory allowed, since that changes them."""
         values = (settings or self.settings).model_dump()
         values["tile"] = values["tile"] or self._allowed_tile()
-        return SettingsFile(method=self.method, settings=values, card=self.model.overrides, axes=axes)
+        return SettingsFile(method=self.method, settings=values, card=self.model.overrides, axes=axes, channel=channel)
 
     def _tile(self) -> int:
         return self.settings.tile or self._allowed_tile()
@@ -116,9 +141,13 @@ class Adapter:
             self._fitting_tile = self._latest.tile
         return self._fitting_tile
 
-    def _prepare(self, image: Image, axes: str | None, spacing: Spacing, region: Region) -> PreparedImage:
+    def _prepare(
+        self, image: Image, axes: str | None, spacing: Spacing, region: Region, channel: Channel | None = None
+    ) -> PreparedImage:
         with explained("Cannot prepare the image"):
-            scan = with_axes(_as_scan(image), axes, self.model.card.image_channels)
+            scan = for_model(_as_scan(image), axes, channel, self.model.card.image_channels)
+            if not self.model.card.channel_order:
+                scan = without_spare_channels(scan, self.model.card.image_channels)
             if spacing is not None:
                 scan = _with_spacing(scan, spacing)
             return prepare(scan, self.model.card, [region] if isinstance(region, slice) else region)

@@ -7,6 +7,7 @@ from pydantic import Field, TypeAdapter, field_validator
 
 from napari_tta.errors import NeedsTrust, explained
 from napari_tta.io.atomic import write_text
+from napari_tta.io.scan import Channel
 from napari_tta.methods.catalogue import method_entry
 from napari_tta.methods.settings import Preset, Settings
 from napari_tta.models.card import CODE_FIELDS, ModelCard
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class SettingsFile(Stored):
-    """A method with its settings, changes to the model card, and the axes.
+    """A method with its settings, changes to the model card, the axes and the channel.
 
     What it leaves out comes from the presets and the card's defaults of its own `format_version`.
     """
@@ -30,10 +31,18 @@ class SettingsFile(Stored):
     card: dict[str, Any] = Field(default_factory=dict)
     """These replace fields of the model's card, such as size and normalize."""
     axes: str | None = None
+    channel: Channel | None = None
+    """The one channel of each image to segment."""
 
     @classmethod
     def from_nearest_preset(
-        cls, method: str, settings: Settings, *, card: dict[str, Any] | None = None, axes: str | None = None
+        cls,
+        method: str,
+        settings: Settings,
+        *,
+        card: dict[str, Any] | None = None,
+        axes: str | None = None,
+        channel: Channel | None = None,
     ) -> Self:
         """States only what differs from a preset, as a command does, so it resumes a study begun with older presets."""
         changes = {
@@ -42,7 +51,9 @@ class SettingsFile(Stored):
             for base in [settings.of(preset)]
         }
         nearest = min(changes, key=lambda preset: len(changes[preset]))
-        return cls(method=method, preset=nearest, settings=changes[nearest], card=card or {}, axes=axes)
+        return cls(
+            method=method, preset=nearest, settings=changes[nearest], card=card or {}, axes=axes, channel=channel
+        )
 
     @classmethod
     def migrated(cls, fields: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from napari_tta.evaluation.frames import frames_of, frames_of_samples
 from napari_tta.evaluation.pairs import Pair, check_affines
 from napari_tta.evaluation.regions import Regions
 from napari_tta.evaluation.scores import Score, scores_of
-from napari_tta.io.files import read_labels
+from napari_tta.io.labels import read_labels
 from napari_tta.io.scan import Scan
 from napari_tta.models.card import ModelCard
 from napari_tta.models.model import Model

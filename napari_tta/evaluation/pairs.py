@@ -5,7 +5,8 @@ from pathlib import Path
 
 from napari_tta.errors import TTAError
 from napari_tta.io.axes import guess_axes, with_axes
-from napari_tta.io.files import image_files, read_labels
+from napari_tta.io.files import image_files
+from napari_tta.io.labels import read_labels
 from napari_tta.io.pairing import pair_files
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_tta.errors import TTAError
-from napari_tta.io.files import read_labels
+from napari_tta.io.labels import read_labels
 
 MEAN = "mean"
 """The name of the mean over all regions."""

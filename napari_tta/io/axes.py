@@ -30,6 +30,7 @@ def with_axes(scan: Scan, axes: str | None, channels: int) -> Scan:
     return replace(
         scan,
         axes=named,
+        channel_names=scan.channel_names if named.find("C") == scan.axes.find("C") else (),
         geometry=scan.geometry.renamed(dict(zip(scan.axes, named, strict=True))),
         rgb=scan.rgb and "C" in named if "C" in scan.axes else colours_last and not is_oriented,
     )
@@ -46,8 +47,11 @@ def guess_axes(shape: tuple[int, ...], declared: str, channels: int) -> str:
 
     bare = len(unknown()) == len(shape)
     if "C" not in axes and len(shape) > 2:
-        if bare and (shape[-1] in _COLOUR_COUNTS or shape[-1] in (1, channels)):
+        may_end_in_channels = bare or declared.endswith("YX" + UNKNOWN_AXIS)
+        if may_end_in_channels and (shape[-1] <= max(_COLOUR_COUNTS) or shape[-1] == channels):
             axes[-1] = "C"
+        elif declared == UNKNOWN_AXIS + "YX" and channels == 3:
+            pass  # A colour model takes grey pages too, and three of them are a stack as two or four are.
         elif matching := [index for index in unknown() if shape[index] == channels > 1]:
             axes[matching[0]] = "C"
     spatial = unknown()
@@ -62,6 +66,9 @@ def guess_axes(shape: tuple[int, ...], declared: str, channels: int) -> str:
 
 def slicing_axis(scan: Scan) -> str:
     """The axis across which a 2D network slices a volume: the coarsest, and Z on a tie."""
+    flat = [axis for axis in "ZYX" if scan.sizes.get(axis, 1) == 1]
+    if len(flat) == 1:  # A single slice, in whichever plane.
+        return flat[0]
     if "Z" not in scan.geometry.spacing:
         return "Z"
     *_, (middle, _), (coarsest, axis) = sorted((scan.geometry.spacing.get(axis, 1.0), axis) for axis in "ZYX")

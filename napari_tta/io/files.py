@@ -1,6 +1,10 @@
 """Read and write a scan in the format that its file name asks for."""
 
+from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from os import PathLike
 from pathlib import Path
 from types import ModuleType
 
@@ -8,11 +12,16 @@ import numpy as np
 
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.atomic import atomically, refuse_to_replace
-from napari_tta.io.formats import SOFTWARE, nifti, picture, tiff
+from napari_tta.io.formats import SOFTWARE, czi, dicom, itk, lif, nd2, nifti, ome_zarr, picture, tiff
 from napari_tta.io.formats.slices import read_stack
 from napari_tta.io.scan import Scan
+from napari_tta.io.stored_image import StoredImage
 
-_FORMATS = {suffix: module for module in (nifti, tiff, picture) for suffix in module.SUFFIXES}
+_MODULES = (nifti, tiff, picture, itk, dicom, nd2, lif, czi, ome_zarr)
+_FORMATS = {suffix: module for module in _MODULES for suffix in module.SUFFIXES}
+SUFFIXES = tuple(_FORMATS)
+"""Of all files that are read."""
+_MOST_NAMES_TOLD = 4
 
 
 def split_name(path: Path) -> tuple[str, str]:
@@ -21,55 +30,88 @@ def split_name(path: Path) -> tuple[str, str]:
     return path.name[: len(path.name) - len(suffix)], suffix
 
 
+def format_of(path: Path) -> ModuleType | None:
+    """Scanners give DICOM files any name, so those are known by their first bytes."""
+    if path.is_dir():
+        return ome_zarr if ome_zarr.is_store(path) else None
+    return _FORMATS.get(split_name(path)[1]) or (dicom if dicom.has_marker(path) else None)
+
+
 def image_files(folder: Path) -> list[Path]:
-    """The images in a folder, in sorted order, without hidden files."""
+    """The images in a folder, in sorted order, without hidden files. A header stands for its file of pixels."""
     with explained(f"Cannot list {folder}"):
-        found = sorted(path for path in folder.iterdir() if split_name(path)[1] and not path.name.startswith("."))
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        found = [path for path in paths if format_of(path) and itk.header_of(path) == path]
     if not found:
         raise TTAError(f"There are no images in {folder}.")
     return found
 
 
+def images_in(path: Path) -> list[StoredImage]:
+    """Every image of a file, from its header. A folder is its DICOM series, or else one stack of numbered slices."""
+    with explained(f"Cannot read {path.name}"):
+        path.stat()
+        if module := format_of(path):
+            return _named_apart(module.images(path), path)
+        if not path.is_dir():
+            raise TTAError(f"{path.name} is not named as an image of a format that napari-tta reads.")
+        files = image_files(path)
+        if slices := [file for file in files if format_of(file) is dicom]:
+            return _named_apart(dicom.series_of(slices), path)
+        return [StoredImage(path, partial(read_stack, files, read_image), files=tuple(files))]
+
+
+def only_image(path: Path) -> StoredImage:
+    first, *others = images = images_in(path)
+    if others:
+        names = ", ".join(
+            [image.name for image in images[:_MOST_NAMES_TOLD]] + ["…"] * (len(images) > _MOST_NAMES_TOLD)
+        )
+        raise TTAError(
+            f"{path.name} holds {len(images)} images ({names}), and one is needed here: "
+            "`napari-tta adapt` makes a mask for each, and read_images gives each to Python."
+        )
+    return first
+
+
+def read_image(path: Path) -> Scan:
+    """The image of a file or a folder that holds only one."""
+    return only_image(path).read()
+
+
+def read_images(path: str | PathLike[str]) -> dict[str, Scan]:
+    """Every image of a file or a folder, by its name. A file's only image has the name ""."""
+    return {image.name: image.read() for image in images_in(Path(path))}
+
+
 def mask_suffix(source: Path) -> str:
     """The suffix of the format that keeps the source's geometry."""
-    suffix = ".tif" if source.is_dir() else split_name(source)[1]
-    if suffix in tiff.SUFFIXES:
+    module, suffix = format_of(source), split_name(source)[1]
+    if module is None and source.is_dir():
+        with suppress(TTAError):
+            module = dicom if dicom in map(format_of, image_files(source)) else None
+    if module is picture:
+        return ".tif" if picture.is_animated(source) else ".png"
+    if module is itk:
+        return itk.MASK_SUFFIXES[suffix]
+    if module is nifti or suffix.endswith((".tif", ".tiff")):
         return suffix.removeprefix(".ome")
-    return suffix if suffix in nifti.SUFFIXES else ".png"
+    return ".nii.gz" if module is dicom else ".tif"
 
 
 def is_result(path: Path) -> bool:
     """Whether napari-tta wrote this file, whatever it is called now. Only its header is read."""
     with suppress(TTAError), explained(f"Cannot read {path.name}"):
-        return _format_of(path).software(path) == SOFTWARE
+        return _writer_of(path).software(path) == SOFTWARE
     return False
 
 
-def read_image(path: Path) -> Scan:
-    """A folder is read as a stack of numbered slices."""
-    if path.is_dir():
-        return read_stack(image_files(path), read_image)
-    with explained(f"Cannot read {path.name}"):
-        return _format_of(path).read(path)
-
-
-def read_labels(path: Path) -> Scan:
-    with explained(f"Cannot read {path.name}"):
-        scan = nifti.read(path) if _format_of(path) is nifti else _format_of(path).read(path, palette_indices=True)
-    if "C" in scan.axes:
-        channels = scan.arranged("C" + scan.grid_axes).data[: 3 if scan.rgb else None]
-        if (channels != channels[0]).any():
-            raise TTAError(f"{path.name} is in colour, but labels need one number for each pixel.")
-        scan = scan.on_grid(channels[0])
-    return scan
-
-
-def write_image(path: Path, scan: Scan) -> None:
+def write_image(path: Path, scan: Scan, *, is_mask: bool = False) -> None:
     """Write atomically, and never over the file that the scan came from."""
     refuse_to_replace(path, [scan.path])
-    writer = _format_of(path)
+    writer = _writer_of(path)
     with atomically(path) as partial:
-        writer.write(partial, scan)
+        (picture.write_with_palette if is_mask and writer is picture else writer.write)(partial, scan)
 
 
 def write_mask(path: Path, mask: Scan) -> None:
@@ -77,11 +119,23 @@ def write_mask(path: Path, mask: Scan) -> None:
     lowest, highest = int(mask.data.min()), int(mask.data.max())
     if lowest < 0 or highest > np.iinfo(np.uint16).max:
         raise TTAError(f"A mask file holds labels from 0 to 65535, but this mask has {lowest} to {highest}.")
-    write_image(path, mask.on_grid(mask.data.astype(np.min_scalar_type(highest), copy=False)))
+    write_image(path, mask.on_grid(mask.data.astype(np.min_scalar_type(highest), copy=False)), is_mask=True)
 
 
-def _format_of(path: Path) -> ModuleType:
+def _writer_of(path: Path) -> ModuleType:
     suffix = split_name(path)[1]
-    if not suffix:
-        raise TTAError(f"{path.name} is not named as a TIFF, NIfTI, PNG or other picture file.")
+    if suffix not in getattr(_FORMATS.get(suffix), "WRITTEN", ()):
+        raise TTAError(f"Results are saved as TIFF, NIfTI, NRRD, MetaImage (.mha) or PNG, unlike {path.name}.")
     return _FORMATS[suffix]
+
+
+def _named_apart(images: list[StoredImage], path: Path) -> list[StoredImage]:
+    """Microscopes leave names empty or repeat them, and then each image gets its number too."""
+    if not images:
+        raise TTAError(f"{path.name} holds no image.")
+    if len(images) == 1:
+        return [replace(images[0], name="")]
+    uses = Counter(image.name.casefold() for image in images)
+    if "" not in uses and len(uses) == len(images):
+        return images
+    return [replace(image, name=f"{index}_{image.name}".rstrip("_")) for index, image in enumerate(images)]

@@ -10,7 +10,8 @@ from torch import Tensor
 from napari_tta.analysis.topology import keep_thin_structures
 from napari_tta.errors import TTAError
 from napari_tta.io.axes import with_axes
-from napari_tta.io.files import read_image, read_labels
+from napari_tta.io.files import read_image
+from napari_tta.io.labels import read_labels
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 from napari_tta.models.card import ModelCard
 from napari_tta.preprocessing.grid import Grid

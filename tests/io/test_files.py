@@ -13,8 +13,9 @@ from scipy.spatial.transform import Rotation
 from napari_tta import TTAError
 from napari_tta.io.atomic import atomically
 from napari_tta.io.axes import guess_axes, slicing_axis, with_axes
-from napari_tta.io.files import is_result, read_image, read_labels, write_image, write_mask
+from napari_tta.io.files import is_result, read_image, write_image, write_mask
 from napari_tta.io.geometry import Geometry
+from napari_tta.io.labels import read_labels
 from napari_tta.io.pairing import pair_files
 from napari_tta.io.scan import Scan
 from tests.samples import vessels

@@ -1,5 +1,6 @@
 """NIfTI, in nibabel's order of axes."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,21 @@ from napari_tta.io.formats import SOFTWARE
 from napari_tta.io.geometry import Geometry
 from napari_tta.io.limits import check_size
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
-from napari_tta.io.units import convert_length
+from napari_tta.io.stored_image import StoredImage
+from napari_tta.io.units import convert_length, seconds_in
 
-SUFFIXES = (".nii.gz", ".nii")
+SUFFIXES = WRITTEN = (".nii.gz", ".nii")
 
-_UNITS = {"meter": "m", "mm": "mm", "micron": "µm"}
-_SECONDS = {"msec": 1e-3, "usec": 1e-6}
+# By the bits of the header's code. nibabel refuses the whole of a code that has a part outside the standard.
+_LENGTH_BITS, _LENGTH_UNITS = 0b000111, {1: "m", 2: "mm", 3: "µm"}
+_TIME_BITS, _TIME_UNITS = 0b111000, {16: "ms", 24: "µs"}
 
 
-def read(path: Path) -> Scan:
+def images(path: Path) -> list[StoredImage]:
+    return [StoredImage(path, partial(_read, path))]
+
+
+def _read(path: Path) -> Scan:
     image: Any = nib.load(path, mmap=False)
     check_size(image.shape, path.name)
     data = np.asanyarray(image.dataobj)
@@ -28,7 +35,7 @@ def read(path: Path) -> Scan:
     if data.dtype.names:
         data, axes = np.stack([data[colour] for colour in data.dtype.names], axis=-1), axes + "C"
     rgb = bool(image.get_data_dtype().names)
-    return Scan(data, axes, geometry, path=path, rgb=rgb)
+    return Scan(data, axes, geometry, rgb=rgb)
 
 
 def software(path: Path) -> str:
@@ -47,13 +54,13 @@ def write(path: Path, scan: Scan) -> None:
 
 
 def _geometry(header: Any, axes: str) -> Geometry:
-    length_unit, time_unit = header.get_xyzt_units()
+    code = int(header["xyzt_units"])
     spacing = {
-        axis: step if axis in "XYZ" else step * _SECONDS.get(time_unit, 1)
+        axis: step if axis in "XYZ" else step * seconds_in(_TIME_UNITS.get(code & _TIME_BITS))
         for axis, step in zip(axes, map(float, header.get_zooms()), strict=False)
         if step > 0 and axis != "C"
     }
-    return Geometry.from_affine(header.get_best_affine(), spacing, _UNITS.get(length_unit), header)
+    return Geometry.from_affine(header.get_best_affine(), spacing, _LENGTH_UNITS.get(code & _LENGTH_BITS), header)
 
 
 def _with_source_header(data: np.ndarray, geometry: Geometry) -> nib.Nifti1Image:

@@ -25,7 +25,7 @@ def read_stack(files: list[Path], read: Callable[[Path], Scan]) -> Scan:
         if (plane.shape, plane.dtype) != (first.data.shape, first.data.dtype):
             raise TTAError(f"{file.name} differs in shape or type from {ordered[0].name}, so they do not stack.")
         data[index] = plane
-    return replace(first, data=data, axes="Z" + first.axes, path=folder)
+    return replace(first, data=data, axes="Z" + first.axes)
 
 
 def _by_number(files: list[Path]) -> list[Path]:
