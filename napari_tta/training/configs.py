@@ -10,6 +10,8 @@ RecipeName = Literal["topotta", "tegda", "strong"]
 
 @dataclass(frozen=True)
 class TrainingConfig:
+    """A recipe: which network is trained, on what input, for how long and with which loss."""
+
     architectures: dict[int, str]
     """By the network's dimensions."""
     normalize: Normalization

@@ -1,4 +1,4 @@
-"""The training loop."""
+"""Train on labelled examples, epoch by epoch."""
 
 import math
 from collections.abc import Iterator
@@ -7,24 +7,26 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from monai.losses import DiceCELoss
 from torch import Tensor, nn
 
 from napari_tta.analysis.overlap import mean_dice
 from napari_tta.errors import TTAError
 from napari_tta.models.model import Model
-from napari_tta.models.runtime.anatomy import Anatomy, main_output
+from napari_tta.models.runtime.anatomy import Anatomy
 from napari_tta.models.runtime.device import Hardware
 from napari_tta.models.runtime.network import Network
 from napari_tta.training.augmentation import augmentation
 from napari_tta.training.configs import TrainingConfig
 from napari_tta.training.examples import Example
+from napari_tta.training.loop import Batch, updates
 
 MAX_PATCH_SIDE = {2: 512, 3: 128}
 
 
 @dataclass(frozen=True)
 class Epoch:
+    """One finished pass over the examples: its mean loss, its score and the weights after it."""
+
     number: int
     loss: float
     validation_dice: float | None
@@ -46,10 +48,6 @@ def fit(
     module = hardware.prepare(model.module).to(memory_format=layout)  # type: ignore[call-overload]
     patch = _patch_shape(training, patch_side or MAX_PATCH_SIDE[card.dimensions], model.anatomy)
     augment = augmentation(patch, strong=recipe.strong_augmentation, seed=seed)
-    binary = card.outputs == 1
-    criterion = DiceCELoss(
-        to_onehot_y=not binary, sigmoid=binary, softmax=not binary, batch=True, lambda_ce=recipe.cross_entropy_weight
-    )
     # An epoch shows about as many pixels as the examples have, however small the patch.
     patches = np.array([max(1, round(example.classes.numel() / math.prod(patch))) for example in training])
     order = np.repeat(np.arange(len(training)), patches)
@@ -58,21 +56,14 @@ def fit(
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, recipe.epochs)
     shuffler = np.random.default_rng(seed)
 
+    def batch_of(indices: np.ndarray) -> Batch:
+        items = [augment({"image": training[i].image, "classes": training[i].classes}) for i in indices]
+        images, classes = (torch.stack([item[key].as_tensor() for item in items]) for key in ("image", "classes"))
+        return Batch(images, classes, torch.ones(classes.shape))
+
     for number in range(1, recipe.epochs + 1):
-        module.train()
-        total = 0.0
-        for indices in np.array_split(shuffler.permutation(order), steps):
-            batch = [augment({"image": training[i].image, "classes": training[i].classes}) for i in indices]
-            images, classes = (
-                torch.stack([item[key].as_tensor() for item in batch]).to(hardware.device) for key in batch[0]
-            )
-            with hardware.autocast():
-                output = main_output(module(images.contiguous(memory_format=layout)))
-            loss = criterion(output.float(), classes.float())
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            total += loss.item()
+        batches = map(batch_of, np.array_split(shuffler.permutation(order), steps))
+        total = sum(updates(module.train(), batches, optimizer, hardware, recipe.cross_entropy_weight))
         if not math.isfinite(total):
             raise TTAError(f"Training diverged in epoch {number}: choose a lower learning rate.")
         if recipe.anneal:
