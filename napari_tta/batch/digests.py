@@ -16,3 +16,9 @@ def digest_of(*values: Any) -> str:
 def file_digest(path: Path) -> str:
     with explained(f"Cannot read {path.name}"), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def folder_digest(folder: Path) -> str:
+    """Of the names and the contents of all files under it."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name not in (".DS_Store", "Thumbs.db"))
+    return digest_of([(path.relative_to(folder).as_posix(), file_digest(path)) for path in files])

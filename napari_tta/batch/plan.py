@@ -37,7 +37,7 @@ class StudyPlan:
         elif lineage not in (None, record.lineage):
             reason = f"{path} was made after other images than now come before it in the continual stream"
         else:
-            return None if self.overwrite and self.results.is_edited(record) else record
+            return record
         if not self.overwrite:
             raise NeedsOverwrite(reason)
         return None

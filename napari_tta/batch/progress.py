@@ -11,6 +11,8 @@ class Progress:
 
     def __init__(self, total: int, clock: Callable[[], float] = time.monotonic) -> None:
         self.total, self.done, self.failed, self.reused = total, 0, 0, 0
+        self.notes: list[str] = []
+        """For the user: where the files went that they had changed."""
         self._clock = clock
         self._start = self._latest = clock()
 

@@ -126,19 +126,19 @@ class _Stream:
                 raise TTAError(study_input.problem)
             if record := plan.reusable(planned, self._position.lineage):
                 row = SummaryRow.of(record, EDITED if plan.results.is_edited(record) else OK, reused=True)
-                return replace(row, input=str(study_input.path))
+                return replace(row, input=str(study_input.path), image=study_input.name)
             scan = scan or self._read(study_input)
             if self._position.state is None:
                 self._adapter.start(scan)  # An image that does not fit the model is not worth a replay.
         except NeedsOverwrite:
             raise
         except TTAError as error:
-            return SummaryRow(str(study_input.path), status=str(error))
+            return SummaryRow.failure(study_input, error)
         state = self._caught_up()
         try:
             return self._adapt(scan, state)
         except TTAError as error:
-            return SummaryRow(str(study_input.path), status=str(error))
+            return SummaryRow.failure(study_input, error)
 
     def _caught_up(self) -> StreamState:
         """The state at this position: from the snapshot or the last state in hand, by replaying the inputs since."""
@@ -157,7 +157,8 @@ class _Stream:
         return state
 
     def _read(self, study_input: StudyInput) -> Scan:
-        return study_input.read(self._plan.spec.settings.axes, self._adapter.model.card.image_channels)
+        chosen = self._plan.spec.settings
+        return study_input.read(chosen.axes, chosen.channel, self._adapter.model.card.image_channels)
 
     def _adapt(self, scan: Scan, state: StreamState) -> _Segmentation:
         try:
@@ -184,6 +185,7 @@ class _Stream:
         try:
             record = MaskRecord(
                 input=str(planned.input.path),
+                image=planned.input.name,
                 mask=planned.mask,
                 manifest_digest=self._plan.manifest.digest,
                 input_digest=planned.input.digest,
@@ -194,11 +196,11 @@ class _Stream:
                 version=PACKAGE_VERSION,
             )
             with ending_on_disk_failure(results.out / planned.mask):
-                results.save(result.mask, record)
+                record = results.save(result.mask, record)
         except DiskFailure:
             raise
         except TTAError as error:
-            self._report(SummaryRow(str(planned.input.path), status=str(error)))
+            self._report(SummaryRow.failure(planned.input, error))
             return False
         if time.monotonic() - self._snapshot_time >= SNAPSHOT_SECONDS:
             self._save_snapshot(reached)

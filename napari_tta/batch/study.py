@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from napari_tta.batch.inputs.discovery import as_study_inputs, find_files
+from napari_tta.batch.digests import digest_of
+from napari_tta.batch.inputs.discovery import find_files
+from napari_tta.batch.inputs.grouping import as_study_inputs
 from napari_tta.batch.older_studies import as_study_began
 from napari_tta.batch.plan import Executor, StudyPlan
 from napari_tta.batch.progress import Progress
@@ -30,7 +32,7 @@ class Study:
     def __init__(self, spec: AdapterSpec, inputs: Iterable[Path], out: Path, *, stacks: bool = False) -> None:
         self._spec, self._results = spec.anchored(), ResultsFolder(out.expanduser().absolute())
         inputs = [path.expanduser() for path in inputs]
-        self._files = find_files(inputs, outputs_among, stacks=stacks)
+        self._found = find_files(inputs, outputs_among, stacks=stacks)
         # Also those that are skipped as exports, which may be the user's own labels.
         self._named_files = [path for path in inputs if path.is_file() and not is_study_output(path)]
 
@@ -53,20 +55,26 @@ class Study:
         """
         results, spec = self._results, self.spec(overwrite=overwrite)
         model = executor.load_model(spec)
-        streams = name_masks([as_study_inputs(files, model.card.channel_suffixes) for files in self._files])
+        inputs = [as_study_inputs(files, model.card.channel_suffixes) for files in self._found.streams]
+        streams = name_masks(inputs, self._found, results)
         planned_masks = [planned for stream in streams for planned in stream]
         refuse_to_replace_inputs(planned_masks, results.out, self._named_files)
+        masks, progress = [planned.mask for planned in planned_masks], Progress(len(planned_masks))
         with results.claimed():
+            results.clear_partial_files(masks)
             plan = StudyPlan(spec, self._manifest(spec, model, overwrite), results, overwrite)
             if not overwrite:
                 _refuse_conflicts(plan, planned_masks, check)
             with ending_on_disk_failure(results.out / SETTINGS):
+                settings = _settings_file(plan, model)
+                self._keep_edited_settings(settings, progress)
                 results.save_manifest(plan.manifest)
-                _settings_file(plan, model).write(results.out / SETTINGS)
-            if spec != self._spec:
-                model = replace(model, remarks=f"{model.remarks} {_BEGUN_EARLIER}")
-            began(planned_masks, model)
-            return self._work(executor, plan, streams, report)
+                settings.write(results.out / SETTINGS)
+            remarks = [model.remarks, *[_BEGUN_EARLIER] * (spec != self._spec), *self._found.notes]
+            began(planned_masks, replace(model, remarks=" ".join(remarks)))
+            self._work(executor, plan, streams, progress, report)
+            results.clear_partial_files(masks)  # Of workers that were killed.
+        return progress
 
     def _manifest(self, spec: AdapterSpec, model: ModelReport, overwrite: bool) -> Manifest:
         """The folder's own, if it differs only in its format version or in the tile that memory allowed at the time."""
@@ -88,27 +96,34 @@ class Study:
             raise NeedsOverwrite(reason)
         return spec.manifest(model, spec.settings.format_version)
 
+    def _keep_edited_settings(self, settings: SettingsFile, progress: Progress) -> None:
+        """Before `settings` take their place."""
+        results, path = self._results, self._results.out / SETTINGS
+        present, new = _settings_fingerprint(path), digest_of(settings.model_dump())
+        is_ours = present == new or present in results.fingerprints(SETTINGS)
+        if path.exists() and not is_ours:
+            progress.notes.append(f"Your version of {SETTINGS} is kept as {results.out / results.keep(SETTINGS)}.")
+        results.save_fingerprints(SETTINGS, {new, present} if is_ours else {new})
+
     def _work(
         self,
         executor: Executor,
         plan: StudyPlan,
         streams: list[list[PlannedMask]],
+        progress: Progress,
         report: Callable[[SummaryRow, Progress], None],
-    ) -> Progress:
-        path, inputs = (
-            self._results.out / SUMMARY,
-            [str(planned.input.path) for stream in streams for planned in stream],
-        )
-        current = plan.manifest.digest
-        earlier = [
-            SummaryRow.of(one, OK if one.manifest_digest == current else OUTDATED) for one in self._results.records()
-        ]
-        summary, progress = Summary(path, earlier, inputs), Progress(len(inputs))
+    ) -> None:
+        results, current = self._results, plan.manifest.digest
+        earlier = [SummaryRow.of(one, OK if one.manifest_digest == current else OUTDATED) for one in results.records()]
+        keys = [planned.input.key for stream in streams for planned in stream]
+        summary = Summary(results, earlier, keys, progress.notes.append)
 
         def note(row: SummaryRow) -> None:
             progress.note(row)
+            if row.kept_as and not row.reused:
+                progress.notes.append(f"Your version of {row.mask} is kept as {results.out / row.kept_as}.")
             report(row, progress)
-            with ending_on_disk_failure(path):
+            with ending_on_disk_failure(results.out / SUMMARY):
                 summary.add(row)
 
         try:
@@ -117,10 +132,16 @@ class Study:
             with suppress(TTAError):  # The first cause is the one to tell.
                 summary.save()
             raise
-        with ending_on_disk_failure(path):
+        with ending_on_disk_failure(results.out / SUMMARY):
             summary.save()
-        self._results.clear_partial_files()  # Of workers that were killed.
-        return progress
+
+
+def _settings_fingerprint(path: Path) -> str:
+    """Of what the file means, however it is laid out."""
+    try:
+        return digest_of(SettingsFile.read(path).model_dump())
+    except TTAError:
+        return ""
 
 
 def _settings_file(plan: StudyPlan, model: ModelReport) -> SettingsFile:

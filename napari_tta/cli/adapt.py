@@ -37,6 +37,7 @@ def adapt(
     weights: options.Weights = None,
     trust: options.Trust = False,
     axes: options.Axes = None,
+    channel: options.Channel = None,
     stack: Annotated[bool, Option("--stack", help="Each folder is one stack of numbered slices.")] = False,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
@@ -53,7 +54,12 @@ def adapt(
     if stored.settings and (method not in (None, stored.method) or preset not in (None, stored.preset)):
         raise TTAError(f"{settings} already sets the method and its values: change them with --set, or leave it out.")
     chosen = stored.changed(
-        **options.given(method=method, preset=preset, axes=axes),
+        **options.given(
+            method=method,
+            preset=preset,
+            axes=axes,
+            channel=int(channel) if channel and channel.isdecimal() else channel,
+        ),
         settings=stored.settings | options.parse_assignments(assignments) | options.given(seed=seed),
         card=stored.card | options.parse_card(card, size, normalize),
     )
@@ -72,12 +78,27 @@ def adapt(
 
         def report(row: "SummaryRow", progress: "Progress") -> None:
             bar.update(line, description=str(progress), completed=progress.done)
-            result = f"{out / row.mask} (ADIC {row.adic:.2f}{', kept' * row.reused})" if row.mask else ""
-            _say(f"[{progress}] {result or f'{row.input}: {row.status}'}", err=not row.mask)
+            _say(f"[{progress}] {_outcome(row, out)}", err=not row.mask)
+            _say_notes(progress)
 
         progress = study.run(executor, overwrite=overwrite, began=began, report=report)
+    _say_notes(progress)
     _say(f"Done: {progress.outcome}.", err=True)
     raise Exit(1 if progress.failed else 0)
+
+
+def _outcome(row: "SummaryRow", out: Path) -> str:
+    from napari_tta.batch.results.summary import EDITED
+
+    if not row.mask:
+        return f"{row.input}{f' ({row.image})' * bool(row.image)}: {row.status}"
+    return f"{out / row.mask} (ADIC {row.adic:.2f}{', kept' * row.reused}{' with your edits' * (row.status == EDITED)})"
+
+
+def _say_notes(progress: "Progress") -> None:
+    """As they come, so that a study that is cut off has told them too."""
+    while progress.notes:
+        _say(progress.notes.pop(0), err=True)
 
 
 def _executor(workers: int | None, scheduler: str | None, device: str) -> "AbstractContextManager[Executor]":

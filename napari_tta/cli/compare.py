@@ -44,6 +44,7 @@ def compare(
     weights: options.Weights = None,
     trust: options.Trust = False,
     axes: options.Axes = None,
+    channel: options.Channel = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     out: Out = None,
@@ -51,7 +52,7 @@ def compare(
 ) -> None:
     """Run methods on labelled images, and compare their scores and times."""
     from napari_tta.evaluation.pairs import find_pairs
-    from napari_tta.evaluation.regions import Regions, foreground_values, parse_groups
+    from napari_tta.evaluation.regions import Regions, parse_groups, values_in
     from napari_tta.evaluation.report.outputs import prepare_folder
 
     shared = {"preset": preset} | options.parse_assignments(assignments) | options.given(seed=seed)
@@ -68,9 +69,9 @@ def compare(
     from napari_tta.models.runtime.device import choose_hardware
 
     hardware, loaded = choose_hardware(device, precision), load_model(model, weights=weights, trust=trust, **fields)
-    regions = Regions.of(set(loaded.card.mask_values[1:]), foreground_values(label for _, label in pairs), chosen)
+    regions = Regions.of(set(loaded.card.mask_values[1:]), values_in(label for _, label in pairs), chosen)
     scoring = scoring_card(score_size, loaded.card.dimensions, loaded.card) if score_size else None
-    comparison = Comparison(loaded, pairs, regions, scoring, axes, device, precision)
+    comparison = Comparison(loaded, pairs, regions, scoring, axes, device, precision, channel)
     comparison.check_files()
     candidates, unsuited = _suited(comparison, candidates, required=bool(methods))
     scores, failures = _run(comparison, candidates, seeds)

@@ -33,12 +33,12 @@ def evaluate(
 ) -> None:
     """Score saved masks against labels: Dice, clDice, Betti error and HD95."""
     from napari_tta.evaluation.pairs import find_pairs
-    from napari_tta.evaluation.regions import Regions, foreground_values, parse_groups
+    from napari_tta.evaluation.regions import Regions, parse_groups, values_in
     from napari_tta.evaluation.report.outputs import prepare_folder
 
     chosen = parse_groups(groups or [])
     pairs, notes = find_pairs(predictions, labels)
-    predicted, true = map(foreground_values, zip(*pairs, strict=True))
+    predicted, true = map(values_in, zip(*pairs, strict=True))
     regions = Regions.of(predicted, true, chosen)
     if out:
         prepare_folder(out, pairs[0], overwrite=overwrite)

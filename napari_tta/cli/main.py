@@ -1,5 +1,6 @@
 """The entry point."""
 
+import logging
 import sys
 
 from typer import Typer, echo
@@ -18,6 +19,7 @@ for command in (demo, adapt, evaluate, compare, describe, train):
 
 
 def main() -> None:
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # A damaged file gets our one sentence.
     try:
         with explained("napari-tta failed"):
             app()

@@ -17,9 +17,12 @@ Size = Annotated[
 ]
 Normalize = Annotated[Normalization | None, Option(help="How intensities are scaled for the network.")]
 Axes = Annotated[str | None, Option(help="A letter of TZYXC for each axis, where the files do not say.")]
+Channel = Annotated[str | None, Option(metavar="INDEX|NAME", help="Segment this channel alone; the first is 0.")]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
 Precision = Annotated[Literal["auto", "float32", "bfloat16"], Option(help="auto takes bfloat16 where it is native.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results. Inputs are never replaced.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace earlier results. Inputs are never replaced, and edited masks are kept.")
+]
 
 
 Weights = Annotated[Path | None, Option(help="The checkpoint, where the model is a file.py:factory.")]

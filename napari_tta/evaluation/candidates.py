@@ -11,6 +11,8 @@ from napari_tta.methods.settings import Settings
 
 @dataclass(frozen=True)
 class Candidate:
+    """A method with its settings: one row of a comparison's table."""
+
     name: str
     """As the user wrote it."""
     method: str

@@ -13,12 +13,12 @@ from napari_tta.engine.adapter import Adapter
 from napari_tta.engine.step import Step
 from napari_tta.errors import TTAError
 from napari_tta.evaluation.candidates import Candidate
-from napari_tta.evaluation.frames import frames_of, frames_of_samples
-from napari_tta.evaluation.pairs import Pair, check_affines
+from napari_tta.evaluation.frames import frames_of
+from napari_tta.evaluation.pairs import Pair
 from napari_tta.evaluation.regions import Regions
+from napari_tta.evaluation.resizing import frames_of_samples
 from napari_tta.evaluation.scores import Score, scores_of
-from napari_tta.io.labels import read_labels
-from napari_tta.io.scan import Scan
+from napari_tta.io.scan import Channel, Scan
 from napari_tta.models.card import ModelCard
 from napari_tta.models.model import Model
 from napari_tta.models.runtime.device import Precision
@@ -39,11 +39,12 @@ class Comparison:
     axes: str | None
     device: str
     precision: Precision
+    channel: Channel | None = None
 
     def check_files(self) -> None:
         """Refuse an unreadable or misaligned pair now, and not after hours of work."""
         for pair in self.pairs:
-            check_affines(read_case(*pair, self.axes)[0], read_labels(pair[1]), pair)
+            self._read(pair)
 
     def adapter(self, candidate: Candidate, repeat: int = 0) -> Adapter:
         values = candidate.settings.changed(seed=candidate.settings.seed + repeat).model_dump()
@@ -53,7 +54,7 @@ class Comparison:
         """The scores of one image after another, in the order that a continual method sees them."""
         adapter = self.adapter(candidate, repeat)
         for index, pair in enumerate(self.pairs):
-            image, labels = read_case(*pair, self.axes)
+            image, labels = self._read(pair)
             try:
                 if index == 0:  # The first pass sets up kernels, which is not the method's time.
                     _ = adapter.start(image).mask
@@ -66,6 +67,9 @@ class Comparison:
             truth = frames_of(labels, self.regions, self.scoring)
             scores = scores_of(self._predicted(step, labels), truth, self.regions.groups, candidate.name, pair[0].name)
             yield [replace(score, seed=adapter.settings.seed, seconds=seconds) for score in scores]
+
+    def _read(self, pair: Pair) -> tuple[Scan, Scan]:
+        return read_case(*pair, self.axes, self.channel)
 
     def _predicted(self, step: Step, labels: Scan) -> MaskSeries:
         background = self.model.card.mask_values[0]

@@ -5,20 +5,20 @@ from pathlib import Path
 
 from napari_tta.errors import TTAError
 from napari_tta.io.axes import guess_axes, with_axes
-from napari_tta.io.files import image_files
-from napari_tta.io.labels import read_labels
-from napari_tta.io.pairing import pair_files
-from napari_tta.io.scan import UNKNOWN_AXIS, Scan
+from napari_tta.io.files import is_folder
+from napari_tta.io.labels import aligned_with, in_order_of, read_labels
+from napari_tta.io.pairing import files_to_pair, pair_files
+from napari_tta.io.scan import Scan
 
 Pair = tuple[Path, Path]
 
 
 def find_pairs(files: Path, labels: Path) -> tuple[list[Pair], list[str]]:
     """Of two folders or two files; and a note if labels are left over."""
-    if files.is_file() and labels.is_file():
+    if not (is_folder(files) or is_folder(labels)) and files.exists() and labels.exists():
         return [(files, labels)], []
     pairs = pair_files(files, labels)
-    if left := sorted(set(image_files(labels)) - {label for _, label in pairs}):
+    if left := sorted(set(files_to_pair(labels)) - {label for _, label in pairs}):
         return pairs, [f"Not scored for lack of a partner: {len(left)} of the label files, such as {left[0].name}."]
     return pairs, []
 
@@ -26,9 +26,7 @@ def find_pairs(files: Path, labels: Path) -> tuple[list[Pair], list[str]]:
 def read_masks(pair: Pair, axes: str | None) -> tuple[Scan, Scan]:
     """A prediction and its labels, with the same axes and the spacing of whichever has one."""
     predicted, truth = map(read_labels, pair)
-    check_affines(predicted, truth, pair)
-    if UNKNOWN_AXIS not in truth.axes and sorted(predicted.axes) == sorted(truth.axes):
-        predicted = predicted.arranged(truth.axes)
+    predicted = in_order_of(aligned_with(predicted, truth), truth)
     if predicted.data.shape != truth.data.shape:
         raise TTAError(
             f"{pair[0].name} has shape {predicted.data.shape}, but {pair[1].name} has {truth.data.shape}: "
@@ -43,11 +41,3 @@ def read_masks(pair: Pair, axes: str | None) -> tuple[Scan, Scan]:
     if "C" in frame.axes:
         raise TTAError(f"A mask has no channels, so its axes cannot be {frame.axes}.")
     return replace(frame, data=predicted.data), replace(frame, data=truth.data)
-
-
-def check_affines(one: Scan, other: Scan, pair: Pair) -> None:
-    if one.geometry.is_oriented and other.geometry.is_oriented and not one.geometry.coincides_with(other.geometry):
-        raise TTAError(
-            f"{pair[0].name} and {pair[1].name} have different affines, so their voxels do not coincide: "
-            "resample one onto the other."
-        )

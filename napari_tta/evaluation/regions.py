@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from napari_tta.errors import TTAError
-from napari_tta.io.labels import read_labels
+from napari_tta.io.labels import WHITES, foreground_values, is_binary, read_labels
 
 MEAN = "mean"
 """The name of the mean over all regions."""
-_MOST_VALUES = 128
-_WHITES = {254, 255}
 
 Groups = Mapping[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
 class Regions:
+    """The parts of a mask that each get a score: named groups of label values."""
+
     groups: Groups
     values: tuple[int, ...]
     """All that occur besides the background's 0. With only one, whatever is not 0 counts as it."""
@@ -29,8 +29,8 @@ class Regions:
         """From the foreground values of all predictions and of all labels."""
         if not true:
             raise TTAError("The labels are all background.")
-        if _is_binary(predicted) and _is_binary(true):
-            differ = predicted and predicted != true and not predicted | true <= _WHITES | {1}
+        if is_binary(predicted) and is_binary(true):
+            differ = predicted and predicted != true and not predicted | true <= WHITES
             note = f"The predictions' value {_listed(predicted)} is taken to mean the labels' {_listed(true)}."
             _check_groups(groups, true | predicted)
             return cls(dict.fromkeys(groups or ["foreground"], (1,)), (1,), (note,) if differ else ())
@@ -62,23 +62,9 @@ def parse_groups(texts: Iterable[str]) -> Groups:
     return groups
 
 
-def foreground_values(paths: Iterable[Path]) -> set[int]:
-    """Of all these masks. Where each has one value of 1, 254 and 255, the largest stands for all."""
-    each = []
-    for path in paths:
-        values = np.unique(read_labels(path).data)
-        if len(values) > _MOST_VALUES or (values < 0).any() or (values % 1 != 0).any():
-            raise TTAError(
-                f"{path.name} is not a mask of a few whole numbers from 0 up: "
-                f"it has {len(values)} values from {values[0]:g} to {values[-1]:g}."
-            )
-        each.append(set(map(int, values)) - {0})
-    found = set[int]().union(*each)
-    return {max(found)} if found and found <= _WHITES | {1} and all(map(_is_binary, each)) else found
-
-
-def _is_binary(values: set[int]) -> bool:
-    return len(values) <= 1 or values == _WHITES
+def values_in(paths: Iterable[Path]) -> set[int]:
+    """The foreground values of all these mask files."""
+    return foreground_values(map(read_labels, paths))
 
 
 def _check_groups(groups: Groups, present: set[int]) -> None:

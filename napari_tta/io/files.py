@@ -1,6 +1,7 @@
 """Read and write a scan in the format that its file name asks for."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -21,6 +22,10 @@ _MODULES = (nifti, tiff, picture, itk, dicom, nd2, lif, czi, ome_zarr)
 _FORMATS = {suffix: module for module in _MODULES for suffix in module.SUFFIXES}
 SUFFIXES = tuple(_FORMATS)
 """Of all files that are read."""
+_CLUTTER = {
+    *("thumbs.db", "ehthumbs.db", "ehthumbs_vista.db", "desktop.ini", "$recycle.bin", "system volume information"),
+    *("icon\r", "__macosx", "@eadir", "lost+found", "picasa.ini", "zbthumbnail.info", "pspbrwse.jbf"),
+}
 _MOST_NAMES_TOLD = 4
 
 
@@ -30,21 +35,46 @@ def split_name(path: Path) -> tuple[str, str]:
     return path.name[: len(path.name) - len(suffix)], suffix
 
 
+def is_clutter(path: Path) -> bool:
+    """Whether it is hidden, or something that a file manager or an office program leaves in a folder."""
+    return (path.name.startswith((".", "~$")) and path.name != "..") or path.name.casefold() in _CLUTTER
+
+
 def format_of(path: Path) -> ModuleType | None:
     """Scanners give DICOM files any name, so those are known by their first bytes."""
     if path.is_dir():
-        return ome_zarr if ome_zarr.is_store(path) else None
+        return ome_zarr if path.suffix.lower() == ".zarr" or ome_zarr.is_store(path) else None
     return _FORMATS.get(split_name(path)[1]) or (dicom if dicom.has_marker(path) else None)
 
 
-def image_files(folder: Path) -> list[Path]:
-    """The images in a folder, in sorted order, without hidden files. A header stands for its file of pixels."""
+def folder_contents(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Its files and its subfolders, in sorted order and without clutter. An OME-Zarr counts as a file."""
     with explained(f"Cannot list {folder}"):
-        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-        found = [path for path in paths if format_of(path) and itk.header_of(path) == path]
-    if not found:
-        raise TTAError(f"There are no images in {folder}.")
-    return found
+        paths = sorted(path for path in folder.iterdir() if not is_clutter(path))
+    subfolders = {path for path in paths if is_folder(path)}
+    return [path for path in paths if path not in subfolders], sorted(subfolders)
+
+
+def files_under(folders: list[Path]) -> Iterator[Path]:
+    """At any depth."""
+    for folder in folders:
+        if folder.resolve() not in map(Path.resolve, folder.parents):  # A link to a folder above would never end.
+            files, subfolders = folder_contents(folder)
+            yield from files
+            yield from files_under(subfolders)
+
+
+def is_folder(path: Path) -> bool:
+    return path.is_dir() and not format_of(path)
+
+
+def image_files(folder: Path, *, or_below: bool = False) -> list[Path]:
+    """The images in a folder or, with `or_below`, else in its subfolders. A header stands for its file of pixels."""
+    files, subfolders = folder_contents(folder)
+    for paths in (files, files_under(subfolders if or_below else [])):
+        if found := [path for path in paths if format_of(path) and itk.header_of(path) == path]:
+            return found
+    raise TTAError(f"There are no images in {folder}.")
 
 
 def images_in(path: Path) -> list[StoredImage]:
@@ -57,8 +87,13 @@ def images_in(path: Path) -> list[StoredImage]:
             raise TTAError(f"{path.name} is not named as an image of a format that napari-tta reads.")
         files = image_files(path)
         if slices := [file for file in files if format_of(file) is dicom]:
-            return _named_apart(dicom.series_of(slices), path)
+            return dicom_series([*slices, *filter(dicom.is_stump, folder_contents(path)[0])])
         return [StoredImage(path, partial(read_stack, files, read_image), files=tuple(files))]
+
+
+def dicom_series(files: list[Path]) -> list[StoredImage]:
+    """Of DICOM files in one folder."""
+    return _named_apart(dicom.series_of(files), files[0].parent)
 
 
 def only_image(path: Path) -> StoredImage:

@@ -1,5 +1,6 @@
 """Label images as people really save them, read as one whole number for each pixel."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,10 @@ from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 from scipy import ndimage
 
 from napari_tta.errors import TTAError
+from napari_tta.io.axes import with_axes
 from napari_tta.io.files import only_image
 from napari_tta.io.geometry import Geometry
-from napari_tta.io.scan import Scan
+from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 
 MOST_CLASSES = 128
 WHITES = frozenset({1, 254, 255, 65535})
@@ -69,6 +71,27 @@ def aligned_with(labels: Scan, image: Scan) -> Scan:
                 return replace(labels, data=apply_orientation(labels.data, turns), geometry=wanted)
     names = " and ".join(scan.path.name for scan in (image, labels) if scan.path)
     raise TTAError(f"{names} have different affines, so their voxels do not coincide: resample one onto the other.")
+
+
+def in_order_of(mask: Scan, other: Scan) -> Scan:
+    """With its axes in the order of `other`, an image or a mask, since formats differ in that.
+
+    Where that does not make the shapes agree, the order stays as it is.
+    """
+    try:
+        own, wanted = (with_axes(scan, None, channels=1) for scan in (mask, other))
+    except TTAError:
+        return mask
+    shape = tuple(wanted.sizes[axis] for axis in wanted.grid_axes)
+    fits = all(wanted.sizes.get(axis, 1) == size for axis, size in own.sizes.items()) and own.data.size == math.prod(
+        shape
+    )
+    # A guess does not overrule two arrays of one shape.
+    is_guess = UNKNOWN_AXIS in mask.axes + other.axes and mask.data.shape == shape
+    if "C" in own.axes or not fits or is_guess:
+        return mask
+    data = own.arranged("".join(dict.fromkeys(wanted.grid_axes + own.axes))).data
+    return replace(own, data=data.reshape(shape), axes=wanted.grid_axes)
 
 
 def _without_colour(channels: np.ndarray, path: Path) -> np.ndarray:

@@ -129,8 +129,7 @@ def test_exports_beside_the_inputs_are_skipped_and_are_no_failures(inputs, check
 
     rows = run(checkpoint, photos / inputs, tmp_path / "out")
 
-    assert [row.mask for row in rows] == [*(f"0{n}_mask.png" for n in range(4)), "face_mask_mask.png", ""]
-    assert rows[-1].input.endswith("other_settings.json")
+    assert [row.mask for row in rows] == [*(f"0{n}_mask.png" for n in range(4)), "face_mask_mask.png"]
     with pytest.raises(TTAError, match="not taken for inputs"):
         run(checkpoint, photos / "renamed.*", tmp_path / "out")
 
@@ -213,7 +212,7 @@ def test_images_in_memory_and_saves_of_the_summary_do_not_grow_with_the_study(ch
         return scan
 
     monkeypatch.setattr(StudyInput, "read", read)
-    monkeypatch.setattr(summary, "write_csv", lambda *arguments: saves.append(arguments))
+    monkeypatch.setattr(summary, "write_csv", lambda path, *_, **__: saves.append(path.touch()))
     monkeypatch.setattr(summary, "_LEAST_PAUSE_SECONDS", 3600)
     gc.disable()  # Arrays are too few to wake the collector, so they must go without it.
     try:

@@ -66,15 +66,16 @@ def test_a_broken_file_is_listed_and_the_rest_go_on(adapt, photos, tmp_path):
     Image.open(photos / "a.png").save(photos / "a.jpg")
     tifffile.imwrite(photos / "c.tif", vessels()[0])
     (photos / "broken.jpg").write_bytes((photos / "a.jpg").read_bytes()[:900])
-    (photos / "Thumbs.db").write_text("x")
+    for name in ("Thumbs.db", "notes.txt", "scan.oib"):
+        (photos / name).write_text("x")
 
     result = adapt(photos, "--method", "source")
 
     assert result.code == 1
-    masks = ["'=é_mask.png", "", "a.jpg_mask.png", "a.png_mask.png", "b_mask.png", "", "c_mask.tif"]
+    masks = ["'=é_mask.png", "a.jpg_mask.png", "a.png_mask.png", "b_mask.png", "", "c_mask.tif", ""]
     assert [row["mask"] for row in summary(tmp_path / "out")] == masks
     assert "Cannot read broken.jpg: image file is truncated" in result.err
-    assert "Thumbs.db is not named as" in result.err
+    assert "scan.oib is not named as" in result.err and "left out: notes.txt" in result.err
     assert "Done: 5 adapted, 2 failed." in result.err
 
 

@@ -1,6 +1,8 @@
 """evaluate and compare, as a user runs them."""
 
 import csv
+import subprocess
+import sys
 
 import nibabel as nib
 import numpy as np
@@ -202,3 +204,12 @@ def test_compare_goes_on_without_methods_that_fail_or_do_not_suit(compare, save,
     left_out = {"tent", "ptbn", "domain-adaptor", "medbn", "vptta", "intent"}
     assert {row["method"] for row in table()} == METHODS.keys() - left_out
     assert "no batch norm" in compare(model, "--method", "medbn").err
+
+
+def test_scoring_saved_masks_does_not_load_torch(save, tmp_path):
+    for folder in ("masks", "labels"):
+        save(f"{folder}/a.png", line())
+    code = "import sys, napari_tta.cli.main as cli; cli.app(standalone_mode=False); print('torch' in sys.modules)"
+    command = [sys.executable, "-c", code, "evaluate", tmp_path / "masks", tmp_path / "labels"]
+    output = subprocess.check_output(command, text=True)
+    assert "100.00" in output and output.endswith("False\n")

@@ -84,7 +84,7 @@ class ClusterExecutor:
         events: SimpleQueue = SimpleQueue()
         self.client.subscribe_topic(self._context.run_id, lambda event: events.put(remote.row_from(event[1])))
         running: dict[Any, list[PlannedMask]] = {}
-        waiting = {str(planned.input.path) for unit in units for planned in unit}
+        waiting = {planned.input.key for unit in units for planned in unit}
 
         def submit(unit: list[PlannedMask]) -> None:
             future = self.client.submit(remote.work, self._context, plan, remote.WorkUnit(unit), pure=False)
@@ -98,8 +98,8 @@ class ClusterExecutor:
                 while running:
                     item = _next(events)
                     for row in [item] if isinstance(item, SummaryRow) else _rows_of(item, running.pop(item)):
-                        if row.input in waiting:  # Rows come as events and with their unit, and again after a death.
-                            waiting.remove(row.input)
+                        if row.key in waiting:  # Rows come as events and with their unit, and again after a death.
+                            waiting.remove(row.key)
                             report(row)
         finally:
             with suppress(Exception):  # The cluster may be what failed.
@@ -125,7 +125,7 @@ def _rows_of(future: Any, unit: list[PlannedMask]) -> list[SummaryRow]:
         return _unwrapped(future.result())
     except _import_distributed().KilledWorker:
         cause = "Workers died again and again on this file or one before it, perhaps for lack of memory."
-        return [SummaryRow(str(planned.input.path), status=cause) for planned in unit]
+        return [SummaryRow.failure(planned.input, cause) for planned in unit]
 
 
 def _unwrapped(answer: Any) -> Any:

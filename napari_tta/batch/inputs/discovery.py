@@ -1,102 +1,101 @@
-"""Files, folders and globs to the inputs of a study."""
+"""Files, folders and globs to the files of a study."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from glob import glob
 from pathlib import Path
 
-from napari_tta.batch.inputs.study_input import StudyInput
-from napari_tta.errors import TTAError, explained
-from napari_tta.io.files import split_name
+from napari_tta.errors import TTAError
+from napari_tta.io.files import files_under, folder_contents, format_of, is_clutter, is_folder, split_name
 
-_WILDCARDS = set("*?[")
+_DOCUMENTS = re.compile(
+    r"(\.(txt|md|rtf|pdf|docx?|pptx?|xlsx?|od[stp]|[ct]sv|json|ya?ml|xml|html?|log|bval|bvec|swc|roi|ijm|py|ipynb|lifext)"
+    r"|^(readme|licen[cs]e|changes|dicomdir))$",
+    re.IGNORECASE,
+)
+"""What people keep beside images. Any other file may be an image that cannot be read, which is a failure."""
+
+OutputsAmong = Callable[[list[Path]], set[Path]]
+"""Tells which files are earlier results."""
 
 
-def find_files(
-    inputs: Iterable[Path], outputs_among: Callable[[list[Path]], set[Path]], *, stacks: bool
-) -> list[list[Path]]:
-    """By stream: each folder is one, and all files and stacks that are named singly are one together.
+@dataclass(frozen=True)
+class FoundFiles:
+    """The files that a study's arguments name, before any is opened as an image."""
 
-    `outputs_among` tells which files are earlier results, which are skipped.
-    """
+    streams: list[list[Path]]
+    """Each folder is one, and all files and stacks that are named singly or by a glob are one together."""
+    roots: list[Path]
+    """For each argument, the folder that it starts from."""
+    is_tree: bool
+    """Whether a folder was searched through its subfolders."""
+    notes: list[str]
+    """For the user: what was left out."""
+
+
+def find_files(inputs: Iterable[Path], outputs_among: OutputsAmong, *, stacks: bool) -> FoundFiles:
     found: list[tuple[Path | None, Path]] = []
+    roots, is_tree, notes = [], False, []
     for given in inputs:
-        pairs = [pair for match in _matches(given) for pair in _contents(match, stacks)]
-        has_images = any(split_name(file)[1] or file.is_dir() for _, file in pairs)
-        if not (has_images or given.is_file() or outputs_among([given])):
+        root, matches = _matches(given)
+        pairs: list[tuple[Path | None, Path]] = []
+        for match in matches:
+            # A hidden image or folder counts where the user has named it.
+            if is_clutter(match) and not (match.name.startswith(".") and (match.is_dir() or format_of(match))):
+                continue
+            if stacks or not is_folder(match):
+                pairs.append((None, match))
+                continue
+            files, subfolders = folder_contents(match)
+            if not any(map(format_of, files)):
+                files += files_under(subfolders)
+                is_tree |= any(file.parent != match and format_of(file) for file in files)
+            elif subfolders and matches == [root] and (others := set(subfolders) - outputs_among(subfolders)):
+                notes.append(f"The subfolders of {match.name}, such as {min(others).name}, are left out.")
+            pairs += [(file.parent, file) for file in files]
+        if not (
+            any(format_of(file) or file.is_dir() for _, file in pairs) or given.is_file() or outputs_among([given])
+        ):
             raise TTAError(f"There are no images in {given}.")
         found += pairs
+        roots.append(root)
     outputs = outputs_among([file for _, file in found])
     streams: dict[Path | None, list[Path]] = defaultdict(list)
     seen: set[Path] = set()
+    documents = []
     for stream, file in found:
         if file not in outputs and (real := file.resolve()) not in seen:
             seen.add(real)
-            streams[stream].append(file)
+            (documents if _DOCUMENTS.search(file.name) and file.is_file() else streams[stream]).append(file)
+    if not streams and not outputs:
+        raise TTAError("None of these files is named as an image of a format that napari-tta reads.")
     if not streams:
         raise TTAError("These files are results of an earlier study or export, and are not taken for inputs.")
-    return list(streams.values())
+    if documents:
+        notes.append(
+            f"Documents are left out: {documents[0].name}{f' and {len(documents) - 1} more' * (len(documents) > 1)}."
+        )
+    return FoundFiles(list(streams.values()), roots, is_tree, notes)
 
 
-def as_study_inputs(files: list[Path], suffixes: Sequence[str] | None) -> list[StudyInput]:
-    """Files whose stems differ only in a channel's suffix are one input, in the place of the first."""
-    channels = {file: _channel_of(file, suffixes or ()) for file in files}
-    groups: dict[Path, dict[str, Path]] = defaultdict(dict)
-    for file, channel in channels.items():
-        if channel:
-            groups[channel[0]][channel[1]] = file
-    folders_of_channels = {path.parent for path in groups}
-    study_inputs = []
-    for file, channel in channels.items():
-        if channel and channel[0] in groups:
-            study_inputs.append(_of_channels(channel[0], groups.pop(channel[0]), suffixes or ()))
-        elif channel:
-            continue
-        elif not (split_name(file)[1] or file.is_dir()):
-            study_inputs.append(
-                StudyInput(file, problem=f"{file.name} is not named as a TIFF, NIfTI, PNG or other picture file.")
-            )
-        elif file.parent in folders_of_channels:
-            ends = ", ".join(suffixes or ())
-            study_inputs.append(
-                StudyInput(file, problem=f"{file.name} does not end as a channel of this model does ({ends}).")
-            )
-        else:
-            study_inputs.append(StudyInput(file))
-    return study_inputs
-
-
-def _matches(given: Path) -> list[Path]:
-    path = given.expanduser()
-    if path.exists():
-        return [path.absolute()]
-    if not _WILDCARDS & set(str(path)):
+def _matches(given: Path) -> tuple[Path, list[Path]]:
+    """With the part of the path that exists as it is written, which is never taken for a pattern."""
+    path = given.expanduser().absolute()
+    root = next(part for part in (path, *path.parents) if part.exists())
+    if root == path:
+        return path if is_folder(path) else path.parent, [path]
+    pattern = str(path.relative_to(root))
+    if not set("*?[") & set(pattern):
         raise TTAError(f"{given} does not exist.")
-    if not (matches := glob(str(path), recursive=True)):  # noqa: PTH207 (Path.glob takes no absolute pattern)
-        raise TTAError(f"Nothing matches {given}.")
-    return sorted(Path(match).absolute() for match in matches)
+    # Brackets are a name's own before they are a choice of characters.
+    for reading in dict.fromkeys([pattern.replace("[", "[[]"), pattern]):
+        matches = map(Path, glob(reading, root_dir=root, recursive=True))  # noqa: PTH207 (Path.glob takes hidden files)
+        if outside := [root / match for match in matches if not any(map(_hides_its_files, match.parents))]:
+            return root, sorted(outside)
+    raise TTAError(f"Nothing matches {given}.")
 
 
-def _contents(path: Path, stacks: bool) -> list[tuple[Path | None, Path]]:
-    """Each file with its stream."""
-    if stacks or not path.is_dir():
-        return [(None, path)]
-    with explained(f"Cannot list {path}"):
-        return [(path, file) for file in sorted(path.iterdir()) if not (file.name.startswith(".") or file.is_dir())]
-
-
-def _channel_of(file: Path, suffixes: Sequence[str]) -> tuple[Path, str] | None:
-    """The path without the channel's suffix, and that suffix."""
-    stem, extension = split_name(file)
-    matching = [suffix for suffix in suffixes if stem.casefold().endswith(suffix.casefold())]
-    if not (extension and matching):
-        return None
-    suffix = max(matching, key=len)
-    name = stem[: len(stem) - len(suffix)] or file.parent.name
-    return file.with_name(name + file.name[len(stem) :]), suffix
-
-
-def _of_channels(path: Path, files: dict[str, Path], suffixes: Sequence[str]) -> StudyInput:
-    missing = " or ".join(suffix for suffix in suffixes if suffix not in files)
-    problem = f"The case {split_name(path)[0]} is incomplete: it has no file for {missing}." if missing else ""
-    return StudyInput(path, tuple(files[suffix] for suffix in suffixes if suffix in files), problem)
+def _hides_its_files(folder: Path) -> bool:
+    return split_name(folder)[1].endswith(".zarr") or is_clutter(folder)

@@ -2,9 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,11 +14,13 @@ from filelock import FileLock, Timeout
 from napari_tta.batch.digests import digest_of, file_digest
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.atomic import atomically, write_text
-from napari_tta.io.files import write_mask
+from napari_tta.io.files import split_name, write_mask
 from napari_tta.io.scan import Scan
 from napari_tta.stored import Stored
 
 SUMMARY, SETTINGS = "summary.csv", "settings.json"
+KEPT = "_kept"
+"""Added to the stem of a person's file that has made way for a new one."""
 S = TypeVar("S", bound=Stored)
 
 
@@ -60,6 +63,8 @@ class MaskRecord(Stored):
     """The provenance and the scores of one mask."""
 
     input: str
+    image: str = ""
+    """Its name, where the input's file holds several."""
     mask: str
     manifest_digest: str
     input_digest: str
@@ -71,6 +76,14 @@ class MaskRecord(Stored):
     seconds: float
     version: str = "0.1.0"
     """Of the napari-tta that made the mask. The first release did not record it."""
+    kept_as: str = ""
+    """Where the file went that stood in this mask's place, if a person had made or changed it."""
+
+
+class _Fingerprints(Stored):
+    """Hashes of what a study wrote into a file that people edit. Whatever else is in that file is theirs."""
+
+    digests: list[str]
 
 
 @dataclass(frozen=True)
@@ -104,13 +117,13 @@ class ResultsFolder:
             except Timeout:
                 raise TTAError(f"Another study is writing to {self.out}: wait, or choose another folder.") from None
         try:
-            self.clear_partial_files()
             yield
         finally:
             lock.release()
 
-    def clear_partial_files(self) -> None:
-        for leftover in [*self.out.glob(".partial-*"), *self.folder.glob(".partial-*")]:
+    def clear_partial_files(self, masks: Iterable[str]) -> None:
+        folders = {self.out, self.folder, *((self.out / mask).parent for mask in masks if mask)}
+        for leftover in [leftover for folder in folders for leftover in folder.glob(".partial-*")]:
             shutil.rmtree(leftover, ignore_errors=True)
 
     def manifest(self) -> Manifest | None:
@@ -123,20 +136,45 @@ class ResultsFolder:
         """Of a mask that is still there."""
         return _read(MaskRecord, self.record_path(mask)) if (self.out / mask).exists() else None
 
-    def records(self) -> list[MaskRecord]:
+    def records(self, *, deleted_too: bool = False) -> list[MaskRecord]:
         found = (_read(MaskRecord, path) for path in self.folder.glob("mask-*.json"))
-        return sorted((one for one in found if one and (self.out / one.mask).exists()), key=lambda one: one.input)
+        wanted = (one for one in found if one and (deleted_too or (self.out / one.mask).exists()))
+        return sorted(wanted, key=lambda one: (one.input, one.image, one.mask))
+
+    def fingerprints(self, name: str) -> set[str]:
+        stored = _read(_Fingerprints, self.folder / f"written-{name}.json")
+        return set(stored.digests if stored else ())
+
+    def save_fingerprints(self, name: str, digests: Iterable[str]) -> None:
+        """Before the file itself, and with those of the file on disk, so that a kill in between misleads nobody."""
+        _write(_Fingerprints(digests=sorted(digests)), self.folder / f"written-{name}.json")
+
+    def keep(self, name: str) -> str:
+        """Copy a file that is about to be replaced to a free name beside it, and return that name."""
+        path = self.out / name
+        stem = split_name(path)[0] if split_name(path)[1] else path.stem
+        numbers = (f"_{number}" * (number > 1) for number in count(1))
+        copies = (path.with_name(f"{stem}{KEPT}{number}{path.name[len(stem) :]}") for number in numbers)
+        copy = next(one for one in copies if not one.exists() or file_digest(one) == file_digest(path))
+        with atomically(copy) as partial:
+            shutil.copy2(path, partial)
+        return copy.relative_to(self.out).as_posix()
 
     def is_edited(self, record: MaskRecord) -> bool:
         return file_digest(self.out / record.mask) != record.mask_digest
 
-    def save(self, mask: Scan, record: MaskRecord) -> None:
+    def save(self, mask: Scan, record: MaskRecord) -> MaskRecord:
         """In this order, a kill at any point leaves no mask with a missing record, or with another's."""
-        path = self.out / record.mask
+        path, earlier = self.out / record.mask, self.record(record.mask)
+        with explained(f"Cannot write {path}"):
+            path.parent.mkdir(parents=True, exist_ok=True)
         with atomically(path) as partial:
             write_mask(partial, mask)
+            if path.exists() and (earlier is None or self.is_edited(earlier)):
+                record = record.changed(kept_as=self.keep(record.mask))
             path.unlink(missing_ok=True)
             _write(record.changed(mask_digest=file_digest(partial)), self.record_path(record.mask))
+        return record
 
 
 def _short(name: str) -> str:

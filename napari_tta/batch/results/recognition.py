@@ -1,9 +1,10 @@
 """Tell the files that napari-tta wrote from a study's inputs."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 
-from napari_tta.batch.results.folder import SETTINGS, SUMMARY, ResultsFolder
+from napari_tta.batch.results.folder import KEPT, SETTINGS, SUMMARY, ResultsFolder
 from napari_tta.io.files import is_result, split_name
 
 # What the Adapt dock suggests after an image's stem. The first release's images have no marker but these.
@@ -30,5 +31,10 @@ def is_study_output(path: Path) -> bool:
     """Whether any study made this file, or writes to this folder."""
     if path.is_dir():
         return ResultsFolder(path).folder.exists()
-    results = ResultsFolder(path.parent)
-    return (results.manifest_path if path.name in (SUMMARY, SETTINGS) else results.record_path(path.name)).exists()
+    if not ("_mask" in path.name or path.name.startswith(("summary", "settings"))):
+        return False
+    # What a person changed lies beside the file that took its place.
+    path = path.absolute().with_name(re.sub(rf"{KEPT}(_\d+)?(?=(\.\w+)+$)", "", path.name) or path.name)
+    if path.name in (SUMMARY, SETTINGS):
+        return ResultsFolder(path.parent).manifest_path.exists()
+    return any(ResultsFolder(out).record_path(path.relative_to(out).as_posix()).exists() for out in path.parents)

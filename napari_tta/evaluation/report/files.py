@@ -15,6 +15,8 @@ from napari_tta.io.tables import write_csv
 
 
 class Report:
+    """Scores summed up by method and region: as Markdown, and as files in a folder."""
+
     def __init__(self, scores: Sequence[Score], notes: Sequence[str]) -> None:
         self._scores = in_one_unit(scores)
         self._rows, self._unit = summarize(self._scores), self._scores[0].unit

@@ -18,6 +18,7 @@ SUFFIXES = (".dcm", ".dicom", ".ima")
 
 _SERIES, _NUMBER, _DESCRIPTION, _INSTANCE, _POSITION = "0020|000e", "0020|0011", "0008|103e", "0020|0013", "0020|0032"
 _ECHO, _IMAGE_TYPE = "0018|0086", "0008|0008"
+_MARKER_END = 132
 _UNEVEN_SHARE = 0.1
 """Scanners round positions. A gap that is further off the usual one would misplace slices."""
 
@@ -41,8 +42,13 @@ def has_marker(path: Path) -> bool:
     with suppress(OSError):
         if path.is_file() and path.name.upper() != "DICOMDIR":
             with path.open("rb") as file:
-                return file.read(132)[128:] == b"DICM"
+                return file.read(_MARKER_END)[_MARKER_END - 4 :] == b"DICM"
     return False
+
+
+def is_stump(path: Path) -> bool:
+    """Beside DICOM files, one of their kind that was cut off before its marker."""
+    return not path.suffix.strip(".0123456789") and path.stat().st_size < _MARKER_END
 
 
 def images(path: Path) -> list[StoredImage]:

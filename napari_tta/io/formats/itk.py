@@ -136,9 +136,10 @@ def _read(path: Path) -> Scan:
 
 def _check_pair(path: Path) -> None:
     """SimpleITK fills in zeros for what an .img lacks."""
-    header, pixels = nib.load(path).header, _partner(path, "img")  # type: ignore[attr-defined]
+    pixels = _partner(path, "img")
     if pixels is None:
         raise ValueError("its .img file is missing")
+    header: Any = nib.load(path).header
     with gzip.open(pixels) if pixels.suffix.lower() == ".gz" else pixels.open("rb") as file:
         if file.seek(0, 2) < math.prod(header.get_data_shape()) * header.get_data_dtype().itemsize:
             raise cut_short(pixels)

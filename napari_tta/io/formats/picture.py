@@ -63,9 +63,9 @@ def _read(path: Path, *, as_labels: bool = False) -> Scan:
             data = np.stack([frame if frame.ndim == 3 else np.stack([frame] * 3, -1) for frame in frames])
             data = data if np.ptp(data, axis=-1).any() else data[..., 0]
             return Scan(data, "TYXC"[: data.ndim], rgb=data.ndim == 4)
-        data = _deep_colours(stored, path)
+        deep = _deep_colours(stored, path)
         data = upright(
-            _pixels(stored, as_labels) if data is None else data, stored.getexif().get(ExifTags.Base.Orientation)
+            _pixels(stored, as_labels) if deep is None else deep, stored.getexif().get(ExifTags.Base.Orientation)
         )
     return Scan(data, "YXC"[: data.ndim], rgb=data.ndim == 3)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tifffile
@@ -33,12 +33,14 @@ def images(path: Path) -> list[StoredImage]:
         for numbers in _groups(file):
             series = file.series[numbers[0]]
             # A set of OME-TIFF files describes all its images in each file.
-            files = tuple(dict.fromkeys(Path(page.parent.filehandle.path) for page in _pages_of_set(series) if page))
+            files = tuple(
+                dict.fromkeys(Path(page.parent.filehandle.path).resolve() for page in _pages_of_set(series) if page)
+            )
             if files and path.resolve() not in files:
                 continue
             sizes = {axis: size for axis, size in zip(series.axes, series.shape, strict=True) if axis in _APART + "CS"}
             for image in images_along(path, sizes, partial(_read, path, numbers), series.name):
-                found.append(replace(image, files=files, load_indices=partial(image.load, as_labels=True)))
+                found.append(replace(image, files=files, load_indices=partial(cast(Any, image.load), as_labels=True)))
         return found
 
 
@@ -67,7 +69,10 @@ def _groups(file: tifffile.TiffFile) -> list[list[int]]:
 
 
 def _pages_of_set(series: Any) -> list[Any]:
-    return list(series) if series.kind == "ome" and series.is_multifile else []
+    """Enough of them to tell which files hold the series."""
+    if series.kind != "ome":
+        return []
+    return list(series) if series.is_multifile else [series[0]]
 
 
 def _read(path: Path, numbers: list[int], where: Where, *, as_labels: bool = False) -> Scan:
