@@ -61,6 +61,8 @@ def explained(what_failed: str) -> Iterator[None]:
         yield
     except TTAError:
         raise
+    except SystemExit as error:
+        raise TTAError(f"{what_failed}: the code that it ran asked to exit ({error.code}).") from error
     except Exception as error:
         kind = OutOfMemory if _is_out_of_memory(error) else TTAError
         raise kind(f"{what_failed}: {cause_of(error)}.") from error

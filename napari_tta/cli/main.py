@@ -11,7 +11,7 @@ from napari_tta.cli.demo import demo
 from napari_tta.cli.describe import describe
 from napari_tta.cli.evaluate import evaluate
 from napari_tta.cli.train import train
-from napari_tta.errors import TTAError, explained
+from napari_tta.errors import TTAError, cause_of
 
 app = Typer(help="Test-time adaptation of segmentation models.", no_args_is_help=True, add_completion=False)
 for command in (demo, adapt, evaluate, compare, describe, train):
@@ -21,8 +21,7 @@ for command in (demo, adapt, evaluate, compare, describe, train):
 def main() -> None:
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # A damaged file gets our one sentence.
     try:
-        with explained("napari-tta failed"):
-            app()
-    except TTAError as error:
-        echo(str(error), err=True)
+        app()
+    except Exception as error:
+        echo(str(error) if isinstance(error, TTAError) else f"napari-tta failed: {cause_of(error)}.", err=True)
         sys.exit(1)

@@ -1,48 +1,64 @@
-"""Open NIfTI and TIFF files with their calibration."""
+"""Open image files with their axes and calibration."""
 
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from napari_tta.gui.layers.source import ORIGIN_KEY, LayerSource
+from tifffile import TiffFile
+
+from napari_tta.gui.layers.source import SOURCE_KEY, LayerSource
 from napari_tta.io.axes import slicing_axis
-from napari_tta.io.files import read_image, split_name
+from napari_tta.io.files import is_result, read_image, split_name
 from napari_tta.io.formats import nifti, tiff
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 LayerData = tuple[Any, dict[str, Any], str]
 
 
-def get_reader(path: str | list[str]) -> "Callable[[str], list[LayerData]] | None":
+def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
+    """Declines what other plugins read better: Zarr, folders that are no stack of slices, and pyramids."""
     if not isinstance(path, str):
         return None
-    if Path(path).is_dir():
-        return read_layers if any(split_name(file)[1] for file in Path(path).iterdir()) else None
-    return read_layers if split_name(Path(path))[1] in nifti.SUFFIXES + tiff.SUFFIXES else None
+    file = Path(path)
+    if file.is_dir():
+        return read_layers if _is_stack(file) else None
+    suffix = split_name(file)[1]
+    return read_layers if suffix in nifti.SUFFIXES or (suffix in tiff.SUFFIXES and not _is_pyramid(file)) else None
 
 
 def read_layers(path: str) -> list[LayerData]:
     """Shown along the array's axes, since napari cannot slice obliquely. The true affine stays in the metadata."""
-    scan = read_image(Path(path).absolute())
+    file = Path(path).absolute()
+    scan, name = read_image(file), split_name(file)[0]
     # The acquisition plane comes last, which is the plane that napari shows.
-    across = slicing_axis(scan)
+    across, geometry = slicing_axis(scan), scan.geometry
     shown = across + "ZYX".replace(across, "") + ("C" if scan.rgb else "")
     order = tuple(sorted(range(len(scan.axes)), key=lambda index: shown.find(scan.axes[index])))
     axes = "".join(scan.axes[index] for index in order)
     world = axes[:-1] if scan.rgb else axes
-    name = split_name(Path(path))[0]
-    options = {
-        "name": name,
-        "scale": [scan.spacing.get(axis, scan.spacing.get("X", 1) if axis in "ZY" else 1) for axis in world],
-        "translate": [scan.origin.get(axis, 0) for axis in world],
-        "units": [scan.unit if scan.unit and axis in "ZYX" else "pixel" for axis in world],
-        "metadata": {ORIGIN_KEY: LayerSource(axes, order, scan.header, scan.path)},
-    }
-    if scan.header is not None:
-        options["metadata"]["affine"] = scan.header.get_best_affine()  # type: ignore[index]
     # napari draws only the machine's own byte order.
     data = scan.data.transpose(order).astype(scan.data.dtype.newbyteorder("="), copy=False)
-    if name.endswith("_mask") and data.dtype.kind in "iu" and not scan.rgb:
+    source = LayerSource(axes, order, data.shape, geometry if geometry.is_oriented else None, scan.path)
+    options = {
+        "name": name,
+        "scale": [geometry.step(axis) if axis in "ZYX" else geometry.spacing.get(axis, 1) for axis in world],
+        "translate": [geometry.origin.get(axis, 0) for axis in world],
+        "units": [geometry.unit if geometry.unit and axis in "ZYX" else "pixel" for axis in world],
+        "metadata": {SOURCE_KEY: source} | ({"affine": geometry.affine} if geometry.is_oriented else {}),
+    }
+    if data.dtype.kind in "iu" and not scan.rgb and (name.endswith("_mask") or is_result(file)):
         return [(data, options, "labels")]
     return [(data, options | {"rgb": scan.rgb}, "image")]
+
+
+def _is_stack(folder: Path) -> bool:
+    """Of two or more numbered files whose names differ only in their numbers."""
+    names = [file.name for file in folder.iterdir() if split_name(file)[1] and not file.name.startswith(".")]
+    return folder.suffix.lower() != ".zarr" and len(names) > 1 and len({re.sub(r"\d+", "", n) for n in names}) == 1
+
+
+def _is_pyramid(file: Path) -> bool:
+    with suppress(OSError, ValueError), TiffFile(file) as opened:
+        return any(series.is_pyramidal for series in opened.series)
+    return False

@@ -1,4 +1,4 @@
-"""Seeded random use of both docks, mostly in mid-run."""
+"""Seeded random use of all three docks, mostly in mid-run."""
 
 import os
 import random
@@ -8,9 +8,14 @@ import numpy as np
 import pytest
 from napari.layers import Image, Labels
 
-from napari_tta.gui.jobs.rendering import Overlay, render
+import napari_tta as tta
+from napari_tta.engine.inspection import Score, scores_of
+from napari_tta.gui.jobs.rendering import Overlay
+from napari_tta.gui.jobs.session import State
 from napari_tta.gui.layers.overlays import is_overlay
 from napari_tta.gui.layers.regions import Part
+from napari_tta.io.files import read_labels
+from tests.batch.studies import save_photos
 from tests.gui.user import GAPPED, SHORT
 from tests.samples import organs, vessels
 
@@ -44,13 +49,18 @@ class Abuser:
 
     WEIGHTS = (("do_run", 6), ("do_slide", 2), ("do_toggle", 2), ("do_check", 3), ("do_inspect", 4), ("do_paint", 1))
 
-    def __init__(self, user, checkpoints, seed):
+    def __init__(self, user, checkpoints, seed, folder):
+        self.folder, self.photos = folder, save_photos(folder / "photos", 2)
         self.user, self.viewer, self.checkpoints, self.random = user, user.viewer, checkpoints, random.Random(seed)
         self.painted, self.checked, self.failures = {}, 0, []
         self.actions = [name for name in dir(self) if name.startswith("do_")]
         self.actions += [name for name, weight in self.WEIGHTS for _ in range(weight)]
         self._set_up_dock()
         user.inspect()
+        self.batch = self.viewer.window.add_plugin_dock_widget("napari-tta", "Batch")[1]
+        self.batch.inputs.setText(str(self.photos))
+        self.batch.out.setText(str(folder / "masks"))
+        self.user.answer(True)
 
     @property
     def dock(self):
@@ -160,6 +170,17 @@ class Abuser:
         if inspector.sweep.values:
             inspector.sweep.plots.picked.emit(1)
 
+    def do_batch(self):
+        table = self.batch.table
+        if not table.model().rowCount() or self.random.random() < 0.2:
+            self.batch.run_button.native.click()
+        else:
+            table.selectRow(self.random.randrange(table.model().rowCount()))
+
+    def do_change_card(self):
+        self.dock.models.size.value = self.random.choice([32, 48])
+        self.dock.live.value = self.random.random() < 0.7
+
     def do_reopen_a_dock(self):
         window = self.viewer.window
         if self.random.random() < 0.6:
@@ -171,35 +192,60 @@ class Abuser:
             self._set_up_dock()
 
     def do_check(self):
-        """At rest, every overlay shows the step that the slider names, in the place of its image."""
+        """At rest, every overlay, caption, score and export equals that of a fresh run on what the dock names."""
+        self.user.qtbot.waitUntil(lambda: not self.batch.results.worker.is_busy)
         self.user.wait()
-        session, overlays = self.dock.session, self.dock.overlays
-        assert not session.is_running
-        if session.step is None:
+        dock, result, layers = self.dock, self.user.result, self.dock.overlays.layers
+        assert not dock.session.is_running
+        if result is None:
+            assert not layers and not self.user.caption.startswith(("Done", "Paused"))
             return
-        assert session.frame.step is session.step
-        assert session.index == self.dock.timeline.slider.value
-        assert overlays.anchor.layer.unique_id == session.request.layer_id
-        assert overlays.anchor.layer in self.viewer.layers and overlays.anchor.fits
-        shown = frozenset(overlays.layers.keys() - {Overlay.BREAKS, Overlay.HEAT_MAP})
-        expected = render(session.step, shown, session.comparisons, scored=False).arrays
-        for overlay in shown:
-            layer = overlays.layers[overlay]
-            if layer not in self.painted:
-                np.testing.assert_array_equal(layer.data, overlays.anchor.on_every_channel(expected[overlay]))
-            np.testing.assert_allclose(layer.translate, overlays.anchor.placement()["translate"])
+        image, choices = dock.images.layer.value, result.request.choices
+        assert image is choices.image.layer and image in self.viewer.layers
+        if self.user.caption.startswith(("Done", "Paused")):
+            assert (choices.model, choices.settings) == (dock.models.choice, dock.methods.settings)
+            assert f"Step {dock.timeline.slider.value} " in dock.timeline.label.text()
+        else:
+            assert dock.session.state in (State.OUTDATED, State.FAILED)
+
+        model = tta.load_model(choices.model.source, **choices.model.card)
+        adapter, box = tta.Adapter(model, choices.method, **choices.settings.model_dump()), result.run.image.box
+        spacing = [step for step, axis in zip(image.scale, result.run.axes, strict=False) if axis != "C"]
+        region = [slice(part.start, part.stop) for part in box.values()]
+        steps = adapter.steps(image.data, result.run.axes, spacing=spacing, region=region)
+        step = next(step for step in steps if f"Step {step.index} " in dock.timeline.label.text())
+        assert step.label in dock.timeline.label.text()
+        names = {Overlay.MASK: "mask", Overlay.PROBABILITY: "foreground", Overlay.CHANGE: "change"}
+        if result.quality is not None:
+            assert step.is_empty or f"{step.quality:.3f}" in dock.toggles.legends[Overlay.HEAT_MAP].text()
+            names |= {Overlay.HEAT_MAP: "heat_map"} if Overlay.HEAT_MAP in dock.overlays.visible else {}
+        for overlay, layer in layers.items():
+            corner = [box[axis].start if axis in box else 0 for axis in result.run.axes[: image.ndim]]
+            np.testing.assert_allclose(layer.data_to_world([0] * image.ndim), image.data_to_world(corner))
+            if overlay in names and layer not in self.painted:
+                np.testing.assert_array_equal(result.anchor.on_one_channel(layer.data), getattr(step, names[overlay]))
+        if Overlay.MASK in layers:
+            on_show = result.anchor.on_one_channel((dock.overlays.edits.shown or layers[Overlay.MASK]).data)
+            self.user.export("Mask", self.folder / "export.tif", replace=True)
+            np.testing.assert_array_equal(read_labels(self.folder / "export.tif").data.squeeze(), on_show.squeeze())
+            if (scores := self.inspector.curves.scores) and scores[step.index]:
+                expected = scores_of(step, on_show, None)
+                assert all(scores[step.index][name] == expected[name] for name in (Score.ADIC, Score.FOREGROUND))
         self.checked += 1
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_use_never_crashes_hangs_or_loses_a_painted_mask(user, vessel_checkpoint, organ_checkpoint, seed):
+def test_random_use_shows_only_what_is_true_and_loses_nothing(
+    user, vessel_checkpoint, organ_checkpoint, seed, tmp_path
+):
     others = workers() - {worker_of(user)}
-    abuser = Abuser(user, [vessel_checkpoint, organ_checkpoint], seed)
+    abuser = Abuser(user, [vessel_checkpoint, organ_checkpoint], seed, tmp_path)
     for _ in range(ACTIONS):
         abuser.act()
     abuser.do_check()
     assert abuser.checked > 5
-    user.viewer.window.remove_dock_widget(user.dock)
+    for dock in (user.dock, abuser.batch):
+        user.viewer.window.remove_dock_widget(dock)
     user.qtbot.waitUntil(lambda: workers() <= others, timeout=30_000)
 
 
@@ -223,11 +269,11 @@ def test_closing_the_viewer_in_mid_run_ends_the_work(qtbot, vessel_checkpoint):
     dock.models.choose_checkpoint(vessel_checkpoint)
     dock.methods.panel.set(stage2_iterations=20)
     session = dock.session
-    with qtbot.waitSignal(session.frame_ready, timeout=60_000):
+    with qtbot.waitSignal(session.shown, timeout=60_000):
         dock.run()
     viewer.close()
     qtbot.waitUntil(lambda: workers() <= before, timeout=30_000)
-    assert session.run is None
+    assert session.result is None
 
 
 def test_a_run_ends_with_its_image_and_the_plain_mask_returns_when_a_painted_one_is_deleted(tiny):
@@ -244,4 +290,4 @@ def test_a_run_ends_with_its_image_and_the_plain_mask_returns_when_a_painted_one
     tiny.set(threshold=0.2)
     tiny.wait()
     assert "the image was removed" in tiny.message
-    assert tiny.dock.session.run is None
+    assert tiny.dock.session.result is None

@@ -82,6 +82,16 @@ def test_a_study_sorts_worst_first_and_a_click_opens_a_result(user, batch, tmp_p
     assert window.minimumSizeHint().height() <= 768
 
 
+def test_reviewing_a_file_takes_another_images_result_off_show(user, batch, tmp_path):
+    user.viewer.open(tmp_path / "photos/00.png")
+    user.run()
+    run(user, batch)
+    click_row(user, batch, column(batch, 0).index("01.png"))
+    user.export("Mask", tmp_path / "wrong.png")
+    assert [layer.name for layer in user.viewer.layers] == ["00", "01", "01_mask"]
+    assert not (tmp_path / "wrong.png").exists()
+
+
 def test_stop_and_run_resume_and_other_settings_ask_first(user, batch, tmp_path, monkeypatch):
     out, reached, stopped, adapt = tmp_path / "photos/masks", Event(), Event(), Adapter.adapt
 

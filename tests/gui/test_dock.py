@@ -38,7 +38,7 @@ def api(vessel_checkpoint):
 
 def test_every_overlay_follows_the_slider_and_equals_the_api(ready, api):
     shown = []
-    ready.dock.session.frame_ready.connect(lambda frame: shown.append(frame.step.index))
+    ready.dock.session.shown.connect(lambda frame: shown.append(frame.step.index))
     ready.toggle(*HIDDEN_AT_FIRST)
     ready.run()
     assert list(dict.fromkeys(shown)) == list(range(7))
@@ -67,7 +67,7 @@ def test_play_shows_each_step_in_turn(ready):
     ready.set(stage1_iterations=1, stage2_iterations=1)
     ready.run()
     shown = []
-    ready.dock.session.frame_ready.connect(lambda frame: shown.append(frame.step.index))
+    ready.dock.session.shown.connect(lambda frame: shown.append(frame.step.index))
     ready.click(ready.dock.timeline.play)
     ready.qtbot.waitUntil(lambda: ready.dock.timeline.play.text == "Play", timeout=30_000)
     ready.wait()
@@ -80,7 +80,9 @@ def test_step_does_one_iteration_also_past_the_last(ready, api):
     ready.run()
     ready.click(ready.dock.step_button)
     assert ready.dock.methods.panel.controls["stage2_iterations"].value == 4
-    np.testing.assert_array_equal(ready.dock.session.run.probability, api(stage2_iterations=4).adapt(IMAGE).probability)
+    np.testing.assert_array_equal(
+        ready.dock.session.current.run.probability, api(stage2_iterations=4).adapt(IMAGE).probability
+    )
 
 
 def test_tuning_never_piles_up_but_a_new_image_continues_if_asked(ready, api):
@@ -93,7 +95,9 @@ def test_tuning_never_piles_up_but_a_new_image_continues_if_asked(ready, api):
     assert "1 earlier image" in ready.message
     stream = api(break_weight=3, continual=True)
     stream.adapt(IMAGE)
-    np.testing.assert_array_equal(ready.dock.session.run.probability, stream.adapt(vessels(seed=1)[0]).probability)
+    np.testing.assert_array_equal(
+        ready.dock.session.current.run.probability, stream.adapt(vessels(seed=1)[0]).probability
+    )
 
     ready.click(ready.dock.reset_button)
     assert len(ready.viewer.layers) == 2
@@ -298,7 +302,7 @@ def test_closing_the_dock_in_mid_run_ends_its_thread(ready):
     ready.run(wait=False)
     ready.viewer.window.remove_dock_widget(ready.dock)
     ready.qtbot.waitUntil(lambda: not all(thread.is_alive() for thread in before), timeout=30_000)
-    assert ready.dock.session.run is None
+    assert ready.dock.session.result is None
 
 
 def test_the_demo_opens_the_plugins_dock_and_adapts(make_napari_viewer, qtbot):

@@ -10,7 +10,6 @@ from napari_tta.analysis.distance import hd95
 from napari_tta.analysis.overlap import dice
 from napari_tta.analysis.topology import betti_numbers
 from napari_tta.engine.inspection import Kind, Score
-from napari_tta.engine.student import close_up
 from napari_tta.gui.inspect.pages import curves as curves_page
 from napari_tta.gui.jobs.rendering import Overlay
 from napari_tta.gui.layers.regions import Part
@@ -91,7 +90,7 @@ def test_the_worst_slice_and_the_pseudo_label(user, organ_checkpoint):
     inspector = user.inspect()
     inspector.comparisons.toggles[Overlay.PSEUDO_LABEL].value = True
     user.run()
-    step, slices = user.dock.session.step, inspector.curves.slices
+    step, slices = user.dock.session.result.step, inspector.curves.slices
     np.testing.assert_array_equal(slices.plot.values, step.slice_quality)
     user.click(slices.worst)
     assert user.viewer.dims.current_step[0] == np.nanargmin(step.slice_quality)
@@ -115,12 +114,12 @@ def test_a_place_in_3d(tiny, inspector):
 
 def test_the_close_up_shows_the_chosen_pseudo_break(tiny, inspector):
     tiny.open_page(inspector.breaks)
-    step = tiny.dock.session.step
+    step = tiny.dock.session.result.step
     tiny.press(inspector.breaks.list, Qt.Key.Key_N, Qt.KeyboardModifier.ShiftModifier)
     last = step.pseudo_breaks[-1]
     assert f"{len(step.pseudo_breaks)} of" in inspector.breaks.note.text()
     np.testing.assert_allclose(tiny.viewer.scene.camera.center[1:], last.centre)
-    original, donor, hard = close_up(step, len(step.pseudo_breaks) - 1)
+    original, donor, hard = step.close_up(len(step.pseudo_breaks) - 1)
     window, source = (tuple(map(slice, *np.ceil(box).astype(int))) for box in (last.window, last.donor))
     np.testing.assert_array_equal(original.picture, step.source.hard_image[window])
     np.testing.assert_array_equal(donor.picture, step.source.hard_image[source])
@@ -153,7 +152,7 @@ def test_the_close_up_of_a_volume_is_one_plane_of_its_window(vessel_net_3d):
     volume = vessels((8, 32, 48), lines=1)[0]
     step = adapter(vessel_net_3d, **BREAKS, match_tone=False).adapt(volume.transpose(2, 0, 1), "XZY").steps[-1]
     window = tuple(map(slice, *np.ceil(step.pseudo_breaks[0].window).astype(int)))
-    original, _, hard = close_up(step, 0)
+    original, _, hard = step.close_up(0)
     (plane,) = np.flatnonzero((step.source.hard_image[window] == original.picture).all(axis=(1, 2)))
     np.testing.assert_array_equal(hard.picture, step.hard_image[window][plane])
 
@@ -182,19 +181,19 @@ def test_a_sweep_leaves_the_run_and_the_stream_alone_and_a_click_adopts(tiny, in
     tiny.dock.methods.continual.value = True
     tiny.run()
     session, sweep = tiny.dock.session, inspector.sweep
-    run, carried, mask = session.run, session.adapter.carried(), tiny.mask.data.copy()
+    run, carried, mask = session.current.run, session.current.adapter.carried(), tiny.mask.data.copy()
     tiny.open_page(sweep)
     sweep.setting.value = "learning_rate"
     tiny.click(sweep.start)
-    assert session.run is run
-    assert session.adapter.carried().state is carried.state
+    assert session.current.run is run
+    assert session.current.adapter.carried().state is carried.state
     np.testing.assert_array_equal(tiny.mask.data, mask)
     expected = fresh(learning_rate=sweep.values[1])
     assert sweep.scores[1][Score.ADIC] == expected.quality
 
     tiny.click_point(sweep.plots.plots[Score.ADIC], 1)
     assert tiny.dock.methods.settings.learning_rate == sweep.values[1]
-    np.testing.assert_array_equal(session.run.probability, expected.probability)
+    np.testing.assert_array_equal(session.current.run.probability, expected.probability)
     tiny.set(break_weight=2)
     tiny.wait()
     assert not sweep.scores

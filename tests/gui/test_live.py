@@ -40,14 +40,14 @@ def test_the_newest_value_wins_and_work_on_older_ones_is_dropped(tiny, updates, 
     tiny.set(break_weight=2)
     tiny.qtbot.waitUntil(reached.is_set, timeout=60_000)
     shown = []
-    tiny.dock.session.frame_ready.connect(lambda frame: shown.append(frame.step.settings.break_weight))
+    tiny.dock.session.shown.connect(lambda frame: shown.append(frame.step.settings.break_weight))
     for weight in (3, 4, 5):
         tiny.set(break_weight=weight)
     go_on.set()
     tiny.wait()
     assert [settings.break_weight for _, settings in updates] == [5]
     assert set(shown) == {5}
-    np.testing.assert_array_equal(tiny.dock.session.run.probability, fresh().probability)
+    np.testing.assert_array_equal(tiny.dock.session.current.run.probability, fresh().probability)
 
 
 def test_a_threshold_runs_no_network(tiny, fresh, monkeypatch):
@@ -68,7 +68,7 @@ def test_a_stage_2_setting_costs_one_iteration_and_equals_a_fresh_run(tiny, upda
     tiny.wait()
     assert [stage for stage, _ in updates] == [BREAKS]
     expected = fresh()
-    np.testing.assert_array_equal(tiny.dock.session.run.probability, expected.probability)
+    np.testing.assert_array_equal(tiny.dock.session.current.run.probability, expected.probability)
     np.testing.assert_array_equal(tiny.mask.data, expected.mask)
 
 
@@ -82,7 +82,9 @@ def test_without_live_nothing_runs_unasked(tiny, updates):
 def test_ten_runs_a_cancel_and_a_closed_dock_leave_nothing_alive(tiny):
     session, inspector, watched = tiny.dock.session, tiny.inspect(), []
     session.opened.connect(
-        lambda: watched.extend(map(weakref.ref, (session.run, session.run.workspace, session.adapter.network)))
+        lambda: watched.extend(
+            map(weakref.ref, (session.current.run, session.current.run.image, session.current.adapter.network))
+        )
     )
 
     def alive():
@@ -95,11 +97,11 @@ def test_ten_runs_a_cancel_and_a_closed_dock_leave_nothing_alive(tiny):
         tiny.set(seed=number)
         tiny.run()
         tiny.open_page(inspector.tabs.widget(number % 4))
-    assert alive() == ["Network", "Run", "Workspace"]
+    assert alive() == ["Network", "PreparedImage", "Run"]
 
     tiny.click(inspector.comparisons.pin)
     tiny.set(stage2_iterations=20)
-    tiny.qtbot.waitUntil(lambda: len(session.run.plan) == 21, timeout=60_000)
+    tiny.qtbot.waitUntil(lambda: len(session.current.run.plan) == 21, timeout=60_000)
     tiny.click(tiny.dock.stop_button, wait=False)
     tiny.run(wait=False)
     tiny.viewer.window.remove_dock_widget(tiny.dock)

@@ -4,6 +4,7 @@ from qtpy.QtCore import QPointF, Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox
 
 from napari_tta.gui.jobs.rendering import Overlay
+from napari_tta.gui.jobs.session import State
 from tests.samples import vessels
 
 SHORT = {"stage1_iterations": 1, "stage2_iterations": 1, "dropout_passes": 2}
@@ -19,7 +20,16 @@ class User:
 
     @property
     def message(self):
+        """The latest message, or else the state."""
+        return self.dock.status.message.text() or self.caption
+
+    @property
+    def caption(self):
         return self.dock.status.label.text()
+
+    @property
+    def result(self):
+        return self.dock.session.result
 
     @property
     def mask(self):
@@ -29,8 +39,10 @@ class User:
         return self.dock.overlays.layers[overlay]
 
     def wait(self):
-        self.qtbot.wait(5)
-        self.qtbot.waitUntil(lambda: self.dock.session.is_closed or not self.dock.session.is_busy, timeout=120_000)
+        session = self.dock.session
+        for _ in range(2):  # The overlays catch up with an event in the loop's next turn.
+            self.qtbot.wait(3)
+            self.qtbot.waitUntil(lambda: session.state is State.CLOSED or not session.is_busy, timeout=120_000)
 
     def click(self, button, wait=True):
         self.qtbot.mouseClick(button.native, Qt.MouseButton.LeftButton)

@@ -14,6 +14,8 @@ _NOT_EDITED = ("format_version", "architecture", "outputs", "size", "normalize")
 
 
 class CardEditor(QWidget):
+    """A text field for each value of the card."""
+
     edited = Signal(str, object)
     reverted = Signal(str)
     save_asked = Signal()

@@ -1,6 +1,5 @@
 """The Adapt dock: it lays out the panels, and connects them to the session and the layers."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,11 +16,11 @@ from napari_tta.gui.adapt.method_panel import MethodPanel
 from napari_tta.gui.adapt.model_panel import ModelPanel
 from napari_tta.gui.adapt.overlay_panel import OverlayPanel
 from napari_tta.gui.adapt.settings_files import SettingsFiles
-from napari_tta.gui.jobs.adapter_pool import Request
-from napari_tta.gui.jobs.rendering import Overlay, RenderedStep
-from napari_tta.gui.jobs.session import Session
-from napari_tta.gui.layers.anchor import Anchor
-from napari_tta.gui.layers.overlays import Overlays
+from napari_tta.gui.jobs.rendering import Overlay
+from napari_tta.gui.jobs.request import Choices, Request
+from napari_tta.gui.jobs.result import Result
+from napari_tta.gui.jobs.session import Session, State
+from napari_tta.gui.layers.overlays import Overlays, is_overlay
 from napari_tta.gui.layers.regions import Part
 from napari_tta.gui.widgets.basics import Dock, aside, button, form, plain_label, row, scrolling
 from napari_tta.gui.widgets.status import Status
@@ -35,6 +34,8 @@ dock_opened = EventEmitter(type_name="dock_opened")
 
 
 class AdaptDock(Dock):
+    """The dock that chooses a model, an image and a method, runs them, and exports the result."""
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         viewer = self.viewer
@@ -65,6 +66,7 @@ class AdaptDock(Dock):
         )
         self._lay_out(choices)
         self._connect()
+        self._on_choices()
         for overlay in (Overlay.MASK, Overlay.BREAKS):
             self.toggles.toggles[overlay].value = True
         # After the dock is on show, since this imports torch.
@@ -77,26 +79,26 @@ class AdaptDock(Dock):
 
     def run_again(self) -> None:
         """On the image and the part on show, with the settings in the panel."""
-        if request := self.session.request:
+        if result := self.session.result:
             self.status.tell("")
-            self.session.start(replace(request, method=self.methods.method.value, settings=self.methods.settings))
+            self.session.start(result.request.changed(method=self.methods.method.value, settings=self.methods.settings))
 
     def step(self) -> None:
-        run, request = self.session.run, self._request()
-        if run and run.is_finished and request == self.session.request:
-            counts = [stage.count_setting for stage in run.method.stages() if stage.count_setting]
-            count = getattr(run.settings, counts[-1]) if counts else 0
-            if not counts or count == run.settings.descriptions()[counts[-1]].high:
+        current, request = self.session.current, self._request()
+        if current and current.run.is_finished and request == current.request:
+            settings = current.run.settings
+            counts = [stage.count_setting for stage in current.run.method.stages() if stage.count_setting]
+            count = getattr(settings, counts[-1]) if counts else 0
+            if not counts or count == settings.descriptions()[counts[-1]].high:
                 self.status.tell("This method has no further iteration.")
                 return
             self.methods.panel.set(**{counts[-1]: count + 1})
         if request:
-            self.session.start(replace(request, settings=self.methods.settings), iterations=1)
+            self.session.start(request.changed(settings=self.methods.settings), iterations=1)
 
     def reset(self) -> None:
-        self._forget_run("Back at the source weights.")
         self.session.reset()
-        self.overlays.clear()
+        self.status.tell("Back at the source weights.")
 
     def _lay_out(self, choices: QWidget) -> None:
         self.tabs = QTabWidget()
@@ -115,9 +117,10 @@ class AdaptDock(Dock):
     def _connect(self) -> None:
         session = self.session
         session.changed.connect(self._refresh)
-        session.opened.connect(self._on_opened)
-        session.frame_ready.connect(self._on_frame)
-        session.run_failed.connect(self.overlays.mark_failed)
+        session.shown.connect(self._on_shown)
+        self.overlays.painted.connect(session.set_painted)
+        for chooser in (self.models, self.images, self.methods):
+            chooser.changed.connect(self._on_choices)
         self.models.told.connect(self.status.tell)
         self.models.loaded.connect(self._on_model)
         self.models.editor.input_asked.connect(self._show_network_input)
@@ -129,30 +132,41 @@ class AdaptDock(Dock):
             panel.told.connect(self.status.tell)
             panel.failed.connect(self.status.complain)
         self.files.loaded.connect(self._on_tuned)
-        self.viewer.layers.events.removed.connect(self._on_layer_removed)
+        self.viewer.layers.events.removing.connect(self._on_layer_removing)
+        self.viewer.layers.events.connect(self._on_layer_event)
         self.destroyed.connect(session.close)
         if application := QApplication.instance():
             application.aboutToQuit.connect(session.close)
 
-    def _request(self) -> Request | None:
-        images, methods = self.images, self.methods
+    def _choices(self) -> Choices | None:
+        image, methods = self.images.choice, self.methods
+        return Choices(self.models.choice, image, methods.method.value, methods.settings) if image else None
+
+    def _request(self, earlier: Request | None = None) -> Request | None:
+        """The image is read again, because it may have been edited in place, unless an `earlier` request has it."""
         try:
-            image, bounds = images.image(), images.bounds()
+            if (choices := self._choices()) is None:
+                raise TTAError("Open an image first.")
+            image = earlier.image if earlier and earlier.choices.image == choices.image else choices.image.read()
+            request = Request(choices, self.images.bounds(), image)
         except TTAError as error:
             self.status.complain(str(error))
             return None
         self.status.tell("")
-        layer_id, axes = images.layer.value.unique_id, images.axes.value.strip() or None
-        return Request(self.models.choice, layer_id, axes, bounds, methods.method.value, methods.settings, image)
+        return request
+
+    def _on_choices(self) -> None:
+        self.session.choose(self._choices())
 
     def _on_tuned(self) -> None:
-        layer, latest = self.images.layer.value, self.session.latest_request
-        if not (self.live.value and layer and latest and latest.layer_id == layer.unique_id):
+        session = self.session
+        if not (self.live.value and session.latest_request):
             return
-        if self.images.part.value is Part.WHOLE and (self.session.seconds_in_all or 0) > _LONGEST_LIVE_SECONDS:
+        is_slow = session.current and session.timer.seconds_in_all(session.current.run) > _LONGEST_LIVE_SECONDS
+        if is_slow and self.images.part.value is Part.WHOLE:
             self.images.part.value = Part.VISIBLE
-        if request := self._request():
-            self.session.start(request, live=True)
+        if request := self._request(session.latest_request):
+            session.start(request, live=True)
 
     def _load_first_model(self) -> None:
         self.session.errand(self.session.adapters.describe_hardware, self.hardware.setText)
@@ -161,6 +175,9 @@ class AdaptDock(Dock):
     def _on_model(self) -> None:
         if self.models.model:
             self.images.expect_channels(self.models.model.card.image_channels)
+        latest, chosen = self.session.latest_request, self.models.choice
+        if latest and latest.choices.model.source == chosen.source and latest.choices.model != chosen:
+            self._on_tuned()
 
     def _show_network_input(self) -> None:
         def add(array: Any) -> None:
@@ -169,35 +186,10 @@ class AdaptDock(Dock):
         if request := self._request():
             self.session.errand(partial(self.session.adapters.network_input, request), add)
 
-    def _on_opened(self) -> None:
-        request, run, adapter = self.session.request, self.session.run, self.session.adapter
-        assert request and run and adapter
-        layer = next(layer for layer in self.viewer.layers if layer.unique_id == request.layer_id)
-        self._attach(Anchor.of(layer, request, run, adapter.model.path))
-        self._on_image_data()
-
-    def _attach(self, anchor: Anchor | None) -> None:
-        if self.overlays.anchor:
-            self.overlays.anchor.layer.events.data.disconnect(self._on_image_data)
-        if anchor:
-            anchor.layer.events.data.connect(self._on_image_data)
-        self.overlays.attach(anchor)
-
-    def _on_image_data(self) -> None:
-        if self.overlays.anchor and not self.overlays.anchor.fits:
-            self._forget_run("The image has changed its shape: press Run.")
-            self.overlays.clear()
-
-    def _forget_run(self, why: str) -> None:
-        self._attach(None)
-        self.session.forget_run()
-        self.toggles.show_frame(None)
-        self.status.tell(why)
-
-    def _on_frame(self, frame: RenderedStep) -> None:
+    def _on_shown(self, result: Result | None) -> None:
         kept = len(self.overlays.edits.kept)
-        self.overlays.show(frame)
-        self.toggles.show_frame(frame)
+        self.overlays.show(result)
+        self.toggles.show_frame(result)
         if len(self.overlays.edits.kept) > kept:
             self.status.tell(f"Your painting is kept in the layer “{self.overlays.edits.kept[-1].name}”.")
 
@@ -206,29 +198,34 @@ class AdaptDock(Dock):
             self.toggles.toggles[overlay].value = visible
         self.session.set_overlays(self.overlays.wanted)
 
-    def _on_layer_removed(self, event: Any) -> None:
-        session, gone = self.session, event.value.unique_id
-        was_shown, is_next = (one and one.layer_id == gone for one in (session.request, session.latest_request))
-        message = "Stopped, because the image was removed." if is_next and session.is_running else ""
-        if was_shown and is_next:
-            self._forget_run(message)
-        elif is_next:
-            session.stop()
-            self.status.tell(message)
-        elif was_shown:
-            self._attach(None)
-            session.forget_run(keep_next=True)
+    def _on_layer_removing(self, event: Any) -> None:
+        was_running = self.session.is_running
+        self.session.forget(self.viewer.layers[event.index])
+        if was_running and not self.session.is_running:
+            self.status.tell("Stopped, because the image was removed.")
+
+    def _on_layer_event(self, event: Any) -> None:
+        """The layer list passes on the events of its layers."""
+        if event.type == "data" and not is_overlay(event.sources[0]):
+            had_result = self.session.result is not None
+            self.session.forget(event.sources[0])
+            if had_result and self.session.result is None:
+                self.status.tell("The image has changed: press Run.")
+        elif event.type == "scale" and event.sources[0] is self.images.layer.value:
+            self._on_choices()
 
     def _refresh(self) -> None:
-        self.stop_button.enabled = self.session.is_running or self.session.is_scoring
+        self.stop_button.enabled = self.session.can_stop
         self.step_button.enabled = not self.session.is_running
+        if self.session.state is State.FAILED:
+            self.overlays.mark_failed()
 
     def on_closed(self) -> None:
         self.session.close()
-        self._attach(None)
         self.overlays.close()
         self.images.close()
-        self.viewer.layers.events.removed.disconnect(self._on_layer_removed)
+        self.viewer.layers.events.removing.disconnect(self._on_layer_removing)
+        self.viewer.layers.events.disconnect(self._on_layer_event)
         if self.models.model:  # Or else torch may not be loaded.
             from napari_tta.engine.devices.memory import release_memory
 

@@ -27,6 +27,8 @@ _HELP = {
 
 
 class ExportPanel(QWidget):
+    """A button for each export, and the dialog that asks where it goes."""
+
     told = Signal(str)
     failed = Signal(str)
 
@@ -56,13 +58,12 @@ class ExportPanel(QWidget):
             self.failed.emit(str(error))
 
     def _describe(self, name: str) -> Export:
-        session = self._session
-        if not (session.request and session.adapter and session.run and session.frame):
+        if (result := self._session.result) is None:
             raise TTAError("There is nothing to export yet: press Run.")
-        source = session.request.image.origin.path
+        source = result.anchor.source.path
         stem = split_name(source)[0] if source else "image"
         if name != "Mask":
-            return step_exports(session.request, session.adapter, session.run, session.frame.step, stem)[name]
+            return step_exports(result, stem)[name]
         layer = self._overlays.edits.shown or self._overlays.layers.get(Overlay.MASK)
         if layer is None:
             raise TTAError("The mask's layer was deleted: move the step slider or press Run to get it back.")
@@ -93,12 +94,12 @@ class ExportPanel(QWidget):
 
     def _inputs(self) -> list[Path | None]:
         """This run's image first, then its checkpoint and every other open image."""
-        request, adapter = self._session.request, self._session.adapter
+        result = self._session.result
         images = [layer for layer in self._viewer.layers if hasattr(layer, "rgb") and not is_overlay(layer)]
         return [
-            request.image.origin.path if request else None,
-            adapter.model.path if adapter else None,
-            *(LayerImage.from_layer(one).origin.path for one in images),
+            result.anchor.source.path if result else None,
+            result.anchor.source.checkpoint if result else None,
+            *(LayerImage.from_layer(one).source.path for one in images),
         ]
 
     def _on_saved(self, path: Path, note: str | None) -> None:

@@ -3,26 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from napari.layers import Labels
 
-from napari_tta.gui.jobs.adapter_pool import Request
+from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.writer import write_labels
 from napari_tta.io.files import mask_suffix, split_name
 from napari_tta.io.formats import nifti
-
-if TYPE_CHECKING:
-    from napari_tta.engine.adapter import Adapter
-    from napari_tta.engine.run import Run
-    from napari_tta.engine.step import Step
+from napari_tta.methods.settings import Settings
 
 MAP_SUFFIXES = (".tif", ".tiff", ".nii.gz", ".nii")
 
 
 @dataclass(frozen=True)
 class Export:
+    """One thing that can be saved."""
+
     name: str
     """The file name to suggest."""
     suffixes: tuple[str, ...]
@@ -42,16 +39,21 @@ def mask_export(layer: Labels, stem: str, source: Path | None) -> Export:
     return Export(f"{stem}_mask{suffix}", (*MAP_SUFFIXES, ".png"), write)
 
 
-def step_exports(request: Request, adapter: "Adapter", run: "Run", step: "Step", stem: str) -> dict[str, Export]:
+def step_exports(result: Result, stem: str) -> dict[str, Export]:
     from napari_tta.engine import export
 
-    source = request.image.origin.path
+    run, step, layer_source = result.run, result.step, result.request.image.source
+    source = layer_source.path
     suffix = split_name(source)[1] if source and split_name(source)[1] in nifti.SUFFIXES else ".tif"
 
     def write_settings(path: Path) -> str | None:
-        axes = request.image.origin.in_file_order(run.axes[: len(request.image.origin.order)]) if request.axes else None
-        adapter.settings_file(axes, run.settings_until(step.index)).write(path)
-        if run.workspace.subject.box:
+        is_typed = result.request.choices.image.axes
+        axes = layer_source.in_file_order(run.axes[: len(layer_source.order)]) if is_typed else None
+        file = result.adapter.settings_file(axes, run.settings_until(step.index).changed(tile=run.tile))
+        if step.index == 0:  # Some methods have no setting that leaves their one iteration out.
+            file = file.changed(method="source", settings={key: file.settings[key] for key in Settings.model_fields})
+        file.write(path)
+        if run.image.box:
             return "They were tuned on a part, and apply to whole images."
         if run.starts_from.images:
             return "They give the same mask only after the same earlier images."

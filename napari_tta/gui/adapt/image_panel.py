@@ -6,9 +6,12 @@ from typing import Any
 from magicgui.widgets import ComboBox, LineEdit
 from napari.components import ViewerModel
 from napari.layers import Image
+from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QFormLayout, QLabel
 
 from napari_tta.errors import TTAError
+from napari_tta.gui.jobs.request import Bounds, ImageChoice
+from napari_tta.gui.layers.label_like import looks_like_labels
 from napari_tta.gui.layers.layer_image import LayerImage
 from napari_tta.gui.layers.overlays import is_overlay
 from napari_tta.gui.layers.regions import Part, bounds_of
@@ -18,8 +21,13 @@ from napari_tta.gui.widgets.basics import combo, row
 _MOST_LAYERS = 8
 
 
-class ImagePanel:
+class ImagePanel(QObject):
+    """The rows that choose an image. A newly opened image is chosen, unless it is a picture of labels."""
+
+    changed = Signal()
+
     def __init__(self, viewer: ViewerModel, rows: QFormLayout) -> None:
+        super().__init__()
         self._viewer, self._rows, self._channels = viewer, rows, 1
         self.layer = combo(self._choices, "The image to segment.")
         self.axes = LineEdit(tooltip="A letter of TZYXC for each axis of the layer. Leave it empty to take the guess.")
@@ -35,6 +43,8 @@ class ImagePanel:
         rows.addRow("Channel 2…", self._more_row)
         rows.addRow("Level", self.level.native)
         self.layer.changed.connect(self._on_layer)
+        for control in (self.axes, self.level, *self.more_layers):
+            control.changed.connect(lambda: self.changed.emit())
         for event in self._layer_events():
             event.connect(self._on_layers)
         self._on_layer()
@@ -43,13 +53,14 @@ class ImagePanel:
         self._channels = channels
         self._refresh()
 
-    def image(self) -> LayerImage:
-        if self.layer.value is None:
-            raise TTAError("Open an image first.")
-        others = [box.value for box in self._offered_boxes() if box.value is not None]
-        return LayerImage.from_layer(self.layer.value, self.level.value or 0).with_channels(others)
+    @property
+    def choice(self) -> ImageChoice | None:
+        if (layer := self.layer.value) is None:
+            return None
+        others = tuple(box.value for box in self._offered_boxes() if box.value is not None)
+        return ImageChoice(layer, others, self.level.value or 0, self.axes.value.strip() or None, tuple(layer.scale))
 
-    def bounds(self) -> tuple[tuple[int, int], ...] | None:
+    def bounds(self) -> Bounds | None:
         return bounds_of(self.part.value, self._viewer, self.layer.value, self.level.value or 0)
 
     @property
@@ -62,8 +73,8 @@ class ImagePanel:
         self.axes.value = self._reordered(axes or "", LayerSource.in_layer_order)
 
     def _reordered(self, axes: str, reorder: Callable[[LayerSource, str], str]) -> str:
-        origin = LayerImage.from_layer(self.layer.value).origin if self.layer.value is not None else None
-        return reorder(origin, axes) if origin and len(axes) == len(origin.order) else axes
+        source = LayerImage.from_layer(self.layer.value).source if self.layer.value is not None else None
+        return reorder(source, axes) if source and len(axes) == len(source.order) else axes
 
     def close(self) -> None:
         for event in self._layer_events():
@@ -83,7 +94,8 @@ class ImagePanel:
     def _on_layers(self, event: Any) -> None:
         for box in (self.layer, *self.more_layers):
             box.reset_choices()
-        if event.type == "inserted" and any(event.value is layer for _, layer in self._choices()):
+        is_new = event.type == "inserted" and any(event.value is layer for _, layer in self._choices())
+        if is_new and not looks_like_labels(event.value):
             self.layer.value = event.value
         self._refresh()
 
@@ -110,3 +122,4 @@ class ImagePanel:
             box.native.setHidden(box not in offered)
         self._rows.setRowVisible(self._more_row, bool(offered))
         self._rows.setRowVisible(self.level.native, len(self._levels()) > 1)
+        self.changed.emit()

@@ -14,6 +14,9 @@ _CUSTOM = "custom"
 
 
 class MethodPanel(QObject):
+    """The rows that choose a method and a preset, and a page of settings for each method."""
+
+    changed = Signal()
     display_changed = Signal(dict)
     tuned = Signal()
     """A setting has changed that needs new iterations."""
@@ -46,11 +49,12 @@ class MethodPanel(QObject):
         return self.panel.settings
 
     def adopt(self, method: str, settings: Settings) -> None:
-        """All at once and without a signal, so that no run starts with half of them."""
+        """All at once and with one signal, so that no run starts with half of them."""
         self.blockSignals(True)
         self.method.value = method
         self.panel.set(**settings.model_dump())
         self.blockSignals(False)
+        self.changed.emit()
 
     def _on_method(self) -> None:
         """Each method keeps its own values."""
@@ -59,6 +63,7 @@ class MethodPanel(QObject):
             self.panel.changed.connect(self._on_setting)
         self.page.takeWidget()
         self.page.setWidget(self.panel)
+        self.changed.emit()
         self._reflect()
 
     def _on_preset(self, preset: str) -> None:
@@ -66,6 +71,7 @@ class MethodPanel(QObject):
             self.panel.set(**self.settings.of(preset).model_dump())
 
     def _on_setting(self, name: str) -> None:
+        self.changed.emit()
         if self.settings.descriptions()[name].group == DISPLAY:
             self.display_changed.emit({name: getattr(self.settings, name)})
         else:

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QFileDialog, QFormLayout, QLabel
 from napari_tta.errors import NeedsTrust
 from napari_tta.gui.adapt.card_editor import CardEditor
 from napari_tta.gui.adapt.recent_models import recent_models, remember_model
-from napari_tta.gui.jobs.adapter_pool import ModelChoice
+from napari_tta.gui.jobs.request import ModelChoice
 from napari_tta.gui.jobs.session import Session
 from napari_tta.gui.widgets.basics import agreed, button, combo, row, trusted
 from napari_tta.models.bundled import bundled_models
@@ -28,7 +28,11 @@ _NO_CARD = "This checkpoint has no model card: set the size and normalisation it
 
 
 class ModelPanel(QObject):
+    """The rows that choose a model, and the editor of its card."""
+
     told = Signal(str)
+    changed = Signal()
+    """The choice is another, and is being loaded."""
     loaded = Signal()
 
     def __init__(self, session: Session, rows: QFormLayout) -> None:
@@ -90,6 +94,7 @@ class ModelPanel(QObject):
 
     def _reload(self) -> None:
         self.told.emit("")
+        self.changed.emit()
         self._session.errand(partial(self._try_loading, self.choice), partial(self._on_loaded, self.choice))
 
     def _try_loading(self, choice: ModelChoice) -> "tuple[Model, list[CardFact]] | NeedsTrust":

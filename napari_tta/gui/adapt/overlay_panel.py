@@ -21,6 +21,8 @@ _HELP = {
 
 
 class OverlayPanel(QWidget):
+    """The check boxes of the overlays."""
+
     toggled = Signal(object, bool)
 
     def __init__(self) -> None:
@@ -47,7 +49,7 @@ class OverlayPanel(QWidget):
         counts = {"bridged": f"{bridged} ", "broken": f"{len(breaks) - bridged} "}
         lines = legend({counts.get(name, "") + name: colour for name, colour in LINE_COLOURS.items()})
         self.legends[Overlay.BREAKS].setText(lines if breaks else "none in this step" if frame else "")
-        is_binary = frame is None or frame.step.workspace.network.card.classes == 2
+        is_binary = frame is None or frame.step.card.classes == 2
         self.legends[Overlay.CHANGE].setText(legend(dict(list(CHANGE_COLOURS.items())[: 2 if is_binary else 3])))
         score = "" if frame is None else "…" if frame.quality is None else f"{frame.quality:.3f}"
         heat = legend({name: HEAT_COLOURS[name] for name in ("doubtful", "sure")})

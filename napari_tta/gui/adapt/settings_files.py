@@ -16,6 +16,8 @@ from napari_tta.gui.widgets.basics import button, trusted
 
 
 class SettingsFiles(QObject):
+    """The Load and Save buttons."""
+
     loaded = Signal()
     told = Signal(str)
     failed = Signal(str)
@@ -51,7 +53,7 @@ class SettingsFiles(QObject):
             if not trusted(self.load.native, doubt):
                 self.told.emit(f"Not loaded: {doubt.reason}.")
                 return
-        self._models.replace_changes(file.card)
+        self._models.replace_changes((file.assumed_card(model) if (model := self._models.model) else {}) | file.card)
         self._images.file_axes = file.axes
         self._methods.adopt(file.method, settings)
         self.told.emit(f"Loaded {Path(chosen).name}.")

@@ -42,26 +42,15 @@ def bring_forward(widget: QWidget, tabbed_with: QWidget) -> None:
 
 def spec_of(dock: AdaptDock) -> AdapterSpec:
     model, methods, axes = dock.models.choice, dock.methods, dock.images.file_axes
-    settings = SettingsFile(
-        method=methods.method.value, settings=methods.settings.model_dump(), card=model.card, axes=axes
-    )
+    settings = SettingsFile.from_nearest_preset(methods.method.value, methods.settings, card=model.card, axes=axes)
     return AdapterSpec(model.source, settings, trust=model.trust)
 
 
 def described(spec: AdapterSpec) -> str:
     chosen, settings = spec.settings, spec.settings.resolved()
     card = [f"{key} {value}" for key, value in chosen.card.items()]
-    changes = {
-        preset: [
-            f"{name.replace('_', ' ')} {value if isinstance(value, str) else as_text(value)}"
-            for name, value in settings
-            if value != base[name]
-        ]
-        for preset in ("default", "paper")
-        for base in [settings.of(preset).model_dump()]
-    }
-    preset = min(changes, key=lambda name: len(changes[name]))
-    method = [METHODS[chosen.method].title, f"{preset} preset", *_first_few(changes[preset])]
+    changes = [f"{name.replace('_', ' ')} {as_text(value)}" for name, value in chosen.settings.items()]
+    method = [METHODS[chosen.method].title, f"{chosen.preset} preset", *_first_few(changes)]
     model = [Path(spec.model).name, *_first_few(card), *([f"axes {chosen.axes}"] if chosen.axes else [])]
     start = "continues from the last" if settings.is_continual else "starts from the source weights"
     return f"Model: {', '.join(model)}\nMethod: {', '.join(method)}\nEach image {start}."

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from weakref import WeakSet
 
 import napari
 from magicgui.widgets import CheckBox
@@ -28,15 +29,18 @@ _REFRESH_MILLISECONDS = 400
 
 
 class BatchDock(Dock):
+    """Runs a study on a thread of its own, and lists its results for review."""
+
     _began = Signal(object, object)
     _reported = Signal(object, str)
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.worker, self.results = Worker(), ResultViewer(self.viewer)
-        self._cases: dict[str, StudyInput] = {}
+        self._inputs: dict[str, StudyInput] = {}
         self._results_folder, self._stopped = Path(), False
-        self._tabbed_with: int | None = None
+        self._tabbed_with: WeakSet[QWidget] = WeakSet()
+        self._was_shown = False
         self.uses = plain_label()
         self.inputs, self.out = QLineEdit(), QLineEdit()
         self.inputs.setPlaceholderText("A folder, or scans/*/*.nii.gz")
@@ -155,13 +159,13 @@ class BatchDock(Dock):
         self.worker.submit(work, conclude)
         self._refresh()
 
-    def _on_began(self, tasks: list[PlannedMask], survey: ModelReport) -> None:
-        self._cases = {str(task.case.path): task.case for task in tasks}
-        self.results.expect(survey.card.mask_values)
-        self.hardware.setText(survey.remarks)
-        self.bar.setRange(0, len(tasks))
+    def _on_began(self, planned: list[PlannedMask], report: ModelReport) -> None:
+        self._inputs = {str(one.input.path): one.input for one in planned}
+        self.results.expect(report.card.mask_values)
+        self.hardware.setText(report.remarks)
+        self.bar.setRange(0, len(planned))
         self.bar.setValue(0)
-        self._tell_progress(f"0 of {len(tasks)}")
+        self._tell_progress(f"0 of {len(planned)}")
 
     def _on_row(self, result: SummaryRow, progress: str) -> None:
         self.table.add(result)
@@ -178,7 +182,7 @@ class BatchDock(Dock):
             return
         self.detail.setStyleSheet("")
         self.detail.setText(result.mask if result.status == OK else f"{result.mask}: {result.status}")
-        self.results.show(self._cases[result.input], self._results_folder / result.mask)
+        self.results.show(self._inputs[result.input], self._results_folder / result.mask)
 
     def _browse_inputs(self) -> None:
         if (folder := self._browse(self.inputs)) and not self.out.text():
@@ -198,10 +202,11 @@ class BatchDock(Dock):
         if not self.isVisible():
             return
         adapt = open_adapt_dock(self.viewer)
-        if adapt and id(adapt) != self._tabbed_with:  # Only once: the user may part them again.
-            newer, older = (self, adapt) if self._tabbed_with is None else (adapt, self)
+        if adapt and adapt not in self._tabbed_with:  # Only once: the user may part them again.
+            self._tabbed_with.add(adapt)
+            newer, older = (adapt, self) if self._was_shown else (self, adapt)
             bring_forward(newer, tabbed_with=older)
-        self._tabbed_with = id(adapt)
+        self._was_shown = True
         if not busy:
             self.uses.setText(described(spec_of(adapt)) if adapt else _NO_ADAPT_DOCK)
 

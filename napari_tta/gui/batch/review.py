@@ -19,7 +19,7 @@ _PLACEMENT = ("scale", "translate", "units")
 
 
 class ResultViewer(QObject):
-    """Each result takes the place of the last, unless the user has painted on that."""
+    """Opens an image of a study with its mask, in place of the last, unless the user has painted on that."""
 
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__()
@@ -31,10 +31,10 @@ class ResultViewer(QObject):
         self._mask_values: tuple[int, ...] = (0, 1)
         self.worker.idle.connect(self._read_wanted)
 
-    def show(self, case: StudyInput, mask: Path) -> None:
+    def show(self, image: StudyInput, mask: Path) -> None:
         is_there = self._layers and all(layer in self._viewer.layers for layer in self._layers)
-        if (case, mask) != self._asked or not (self.worker.is_busy or is_there):
-            self._wanted = self._asked = case, mask
+        if (image, mask) != self._asked or not (self.worker.is_busy or is_there):
+            self._wanted = self._asked = image, mask
             self._read_wanted()
 
     def expect(self, mask_values: tuple[int, ...]) -> None:
@@ -57,8 +57,8 @@ class ResultViewer(QObject):
             self._layers = []
 
 
-def _read(case: StudyInput, mask: Path, mask_values: tuple[int, ...]) -> list[LayerData]:
-    images = [read_layers(str(source))[0] for source in case.sources]
+def _read(image: StudyInput, mask: Path, mask_values: tuple[int, ...]) -> list[LayerData]:
+    images = [read_layers(str(source))[0] for source in image.sources]
     labels, options, _ = read_layers(str(mask))[0]
     placement = images[0][1]
     if len(placement["scale"]) == labels.ndim:

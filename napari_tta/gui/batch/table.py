@@ -21,6 +21,8 @@ _ROWS_MEASURED = 50
 
 
 class _Rows(QAbstractTableModel):
+    """The rows of the summary, in the order in which they came."""
+
     def __init__(self) -> None:
         super().__init__()
         self.rows: list[SummaryRow] = []
@@ -56,6 +58,8 @@ class _Rows(QAbstractTableModel):
 
 
 class BatchTable(QTableView):
+    """A sortable table with a row for each image."""
+
     chosen = Signal(object)
 
     def __init__(self) -> None:

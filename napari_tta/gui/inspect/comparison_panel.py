@@ -31,7 +31,7 @@ _MOST_SETTINGS_NAMED = 3
 
 @dataclass(frozen=True, eq=False)
 class Pin:
-    """Only a mask, so that it keeps no run alive."""
+    """A mask that is kept for comparison, without its run, which it would keep alive."""
 
     mask: np.ndarray
     place: tuple
@@ -40,6 +40,8 @@ class Pin:
 
 
 class ComparisonPanel(QWidget):
+    """The choice of a reference, the pin, and the check boxes of their overlays."""
+
     def __init__(self, viewer: Viewer, session: Session, overlays: Overlays) -> None:
         super().__init__()
         self._viewer, self._session, self._overlays = viewer, session, overlays
@@ -123,8 +125,8 @@ class ComparisonPanel(QWidget):
         self._compare()
 
     def _compare(self) -> None:
-        anchor, run = self._overlays.anchor, self._session.run
-        if anchor and run:
+        if current := self._session.current:
+            anchor = current.anchor
             if self._reference is None or self._reference[0] != anchor.identity:
                 labels = anchor.part_of(self._watched) if self._watched else None
                 self._reference = anchor.identity, None if labels is None else Reference(labels)
@@ -135,13 +137,12 @@ class ComparisonPanel(QWidget):
         self._refresh()
 
     def _toggle_pin(self) -> None:
-        session, anchor = self._session, self._overlays.anchor
         if self._pin:
             self._pin = None
             self._show_pinned(False)
-        elif (frame := session.frame) and frame.step is session.step and session.request and anchor:
-            title = f"{METHODS[session.request.method].title}, step {frame.step.index}"
-            self._pin = Pin(frame.arrays[Overlay.MASK], anchor.identity, title, frame.step.settings.model_dump())
+        elif result := self._session.result:
+            title = f"{METHODS[result.request.choices.method].title}, step {result.step.index}"
+            self._pin = Pin(result.mask, result.anchor.identity, title, result.step.settings.model_dump())
         self._compare()
 
     def _show_pinned(self, pinned: bool) -> None:
@@ -150,12 +151,12 @@ class ComparisonPanel(QWidget):
             self._overlays.set_visible(Overlay.MASK, not pinned)
 
     def _refresh(self, *_: object) -> None:
-        frame, against, visible = self._session.frame, self._session.comparisons, self._overlays.visible
+        frame, against, visible = self._session.result, self._session.comparisons, self._overlays.visible
         for overlay, toggle in self.toggles.items():
             toggle.value = overlay in visible
         self.pin.text, self.pin.enabled = "Unpin" if self._pin else "Pin", bool(self._pin or frame)
         self.flip_button.enabled = against.pinned is not None
-        kinds = 3 if frame and frame.step.workspace.network.card.classes > 2 else 2
+        kinds = 3 if frame and frame.step.card.classes > 2 else 2
         for overlay, colours, has_other, lack in (
             (Overlay.ERRORS, ERROR_COLOURS, against.reference is not None, "needs a reference"),
             (Overlay.DIFFERENCE, CHANGE_COLOURS, against.pinned is not None, "needs a pinned mask"),
@@ -167,17 +168,17 @@ class ComparisonPanel(QWidget):
         self.note.setVisible(bool(self.note.text()))
 
     def _about_reference(self) -> str:
-        if self._watched and self._session.run and self._session.comparisons.reference is None:
+        if self._watched and self._session.current and self._session.comparisons.reference is None:
             return f"“{self._watched.name}” does not have the image's shape, so it is not used."
         return ""
 
     def _about_pin(self) -> str:
-        pin, run = self._pin, self._session.run
+        pin, result = self._pin, self._session.result
         if pin is None:
             return ""
-        if run is None or self._session.comparisons.pinned is None:
+        if result is None or result.anchor.identity != pin.place:
             return "The pinned mask belongs to another image or part."
-        present = run.settings.model_dump()
+        present = result.run.settings.model_dump()
         others = [f"{name} {as_text(was)}" for name, was in pin.settings.items() if present.get(name, was) != was]
         named = others[:_MOST_SETTINGS_NAMED] + ["…"] * (len(others) > _MOST_SETTINGS_NAMED)
         state = "Showing the pinned mask" if Overlay.PINNED in self._overlays.visible else "Pinned"

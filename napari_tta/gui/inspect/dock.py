@@ -11,6 +11,8 @@ from napari_tta.gui.widgets.basics import Dock, button, form, plain_label
 
 
 class InspectDock(Dock):
+    """Holds an `Inspector` while the Adapt dock is open."""
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.inspector: Inspector | None = None

@@ -1,5 +1,7 @@
 """The Inspect dock's contents for one Adapt dock: it lays out the pages, and gives the worker their jobs."""
 
+from functools import partial
+
 from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
 
 from napari_tta.gui.adapt.dock import AdaptDock
@@ -11,17 +13,20 @@ from napari_tta.gui.inspect.pages.curves import CurvesPage
 from napari_tta.gui.inspect.pages.places import PlacesPage
 from napari_tta.gui.inspect.pages.sweep import SweepPage
 from napari_tta.gui.jobs.session import Job
+from napari_tta.gui.widgets.keys import Keys
 from napari_tta.gui.widgets.status import Status
 from napari_tta.gui.widgets.timeline import Timeline
 from napari_tta.methods.settings import Settings
 
 
 class Inspector(QWidget):
+    """The comparisons, the pages and their keys."""
+
     def __init__(self, adapt: AdaptDock) -> None:
         super().__init__()
         self._adapt, self._viewer, self.session = adapt, adapt.viewer, adapt.session
         session = self.session
-        self.navigator = Navigator(adapt.viewer, adapt.overlays)
+        self.navigator = Navigator(adapt.viewer)
         self.comparisons = ComparisonPanel(adapt.viewer, session, adapt.overlays)
         self.curves, self.places = CurvesPage(session, self.navigator), PlacesPage(session, self.navigator)
         self.breaks, self.sweep = BreaksPage(session, self.navigator), SweepPage(session)
@@ -37,10 +42,10 @@ class Inspector(QWidget):
         for widget in (self.status, self.timeline, self.comparisons, self.tabs):
             layout.addWidget(widget, int(widget is self.tabs))
 
-        self._keys = {"N": lambda _: self._visit(1), "Shift-N": lambda _: self._visit(-1)}
-        self._keys["T"] = lambda _: self.comparisons.flip()
-        for key, action in self._keys.items():
-            self._viewer.bind_key(key, action, overwrite=True)
+        self._keys = Keys(
+            self._viewer,
+            {"N": partial(self._visit, 1), "Shift-N": partial(self._visit, -1), "T": self.comparisons.flip},
+        )
         self.tabs.currentChanged.connect(self._on_tab)
         self.sweep.adopted.connect(self._adopt)
         session.opened.connect(self._on_opened)
@@ -55,8 +60,7 @@ class Inspector(QWidget):
         self.session.changed.disconnect(self._refresh)
         self.session.opened.disconnect(self._on_opened)
         self._viewer.events.theme.disconnect(self._on_theme)
-        for key in self._keys:
-            self._viewer.bind_key(key, None, overwrite=True)
+        self._keys.release()
         for page in self._pages.values():
             page.release()
         self.comparisons.release()

@@ -1,41 +1,37 @@
 """Takes the viewer to a position in the mask, and rings it."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from napari import Viewer
 from napari.layers import Points
 
 from napari_tta.engine.inspection import reach_of
-from napari_tta.gui.layers.overlays import Overlays
-
-if TYPE_CHECKING:
-    from napari_tta.engine.step import Step
+from napari_tta.gui.jobs.result import Result
+from napari_tta.gui.layers.anchor import Anchor
 
 _REACHES_IN_VIEW = 7
 _RING_IN_REACHES = 1.5
 
 
 class Navigator:
-    def __init__(self, viewer: Viewer, overlays: Overlays) -> None:
-        self._viewer, self._overlays = viewer, overlays
+    """Moves the camera and the sliders, and keeps the layer of the ring."""
+
+    def __init__(self, viewer: Viewer) -> None:
+        self._viewer = viewer
         self.ring: Points | None = None
 
-    def go_to_slice(self, step: "Step", position: np.ndarray) -> None:
+    def go_to_slice(self, result: Result, position: np.ndarray) -> None:
         """In 2D and across the slices, however the user had turned the view."""
-        if anchor := self._overlays.anchor:
-            dims, axes = self._viewer.dims, anchor.origin.axes
-            seen = [dims.ndim - len(axes) + axes.index(axis) for axis in step.workspace.grid.seen]
-            if len(seen) == 2 and set(dims.displayed) != set(seen):
-                dims.ndisplay = 2
-                dims.order = (*(axis for axis in range(dims.ndim) if axis not in seen), *sorted(seen))
-            self._move_sliders(position)
+        dims, axes = self._viewer.dims, result.anchor.source.axes
+        seen = [dims.ndim - len(axes) + axes.index(axis) for axis in result.step.image.grid.seen]
+        if len(seen) == 2 and set(dims.displayed) != set(seen):
+            dims.ndisplay = 2
+            dims.order = (*(axis for axis in range(dims.ndim) if axis not in seen), *sorted(seen))
+        self._move_sliders(result.anchor, position)
 
-    def visit(self, step: "Step", position: np.ndarray) -> None:
-        if self._overlays.anchor is None:
-            return
-        point, reach = self._move_sliders(position), reach_of(step)
-        self._mark(point[-len(self._overlays.anchor.shape) :], _RING_IN_REACHES * reach)
+    def visit(self, result: Result, position: np.ndarray) -> None:
+        anchor = result.anchor
+        point, reach = self._move_sliders(anchor, position), reach_of(result.step)
+        self._mark(anchor, point[-len(anchor.shape) :], _RING_IN_REACHES * reach)
         camera = self._viewer.scene.camera
         camera.center = tuple(point[list(self._viewer.dims.displayed)])
         camera.zoom = min(self._viewer.canvas.size) / (_REACHES_IN_VIEW * reach)
@@ -49,10 +45,9 @@ class Navigator:
         if self.ring in self._viewer.layers:
             self._viewer.layers.remove(self.ring)
 
-    def _move_sliders(self, position: np.ndarray) -> np.ndarray:
+    def _move_sliders(self, anchor: Anchor, position: np.ndarray) -> np.ndarray:
         """Returns the point in all of the viewer's axes. The channel's slider stays where it is."""
-        anchor, dims = self._overlays.anchor, self._viewer.dims
-        assert anchor
+        dims = self._viewer.dims
         point, first = np.array(dims.point, float), dims.ndim - len(anchor.shape)
         for axis, value in enumerate(anchor.to_world(position)):
             if axis != anchor.channel_axis:
@@ -60,9 +55,8 @@ class Navigator:
         dims.point = tuple(point)
         return point
 
-    def _mark(self, point: np.ndarray, size: float) -> None:
-        layers, anchor = self._viewer.layers, self._overlays.anchor
-        assert anchor
+    def _mark(self, anchor: Anchor, point: np.ndarray, size: float) -> None:
+        layers = self._viewer.layers
         selected = [layer for layer in layers.selection if layer is not self.ring]
         if self.ring in layers and self.ring and self.ring.ndim != len(point):
             layers.remove(self.ring)

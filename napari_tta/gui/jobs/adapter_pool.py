@@ -1,58 +1,59 @@
 """The dock's models and adapters. Everything here runs on the worker's thread."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from zlib import crc32
+from typing import TYPE_CHECKING
 
 import numpy as np
+from cachetools import LRUCache
 
 import napari_tta
-from napari_tta.gui.layers.layer_image import LayerImage
+from napari_tta.gui.jobs.request import ModelChoice, Request
 from napari_tta.io.scan import Scan
-from napari_tta.methods.settings import Settings
 from napari_tta.models.sources.card_file import card_path
 
 if TYPE_CHECKING:
     from napari_tta.engine.adapter import Adapter
-    from napari_tta.engine.run import Run
+    from napari_tta.engine.run import Run, StreamState
     from napari_tta.models.model import Model
 
-
-@dataclass(frozen=True)
-class ModelChoice:
-    source: str
-    card: dict[str, Any]
-    trust: bool
+_REMEMBERED_STATES = 8
+"""Each is several times the size of the weights."""
 
 
-@dataclass(frozen=True)
-class Request:
-    """All that the user has chosen."""
-
-    model: ModelChoice
-    layer_id: object
-    axes: str | None
-    bounds: tuple[tuple[int, int], ...] | None
-    method: str
-    settings: Settings
-    image: LayerImage = field(compare=False)
-
-
-@dataclass
 class _Stream:
-    adapter: "Adapter"
-    layer_id: object = None
-    fingerprint: tuple = ()
+    """One method's adapter, and the images that it has seen. No image ever starts from its own updates."""
+
+    def __init__(self, adapter: "Adapter") -> None:
+        self.adapter = adapter
+        self._source = self._end = adapter.carried()
+        self._seen: list[Hashable] = []
+        self._before: LRUCache[Hashable, StreamState] = LRUCache(_REMEMBERED_STATES)
+        self._latest: Request | None = None
+
+    def open(self, request: Request, scan: Scan, region: list[slice] | None) -> "Run":
+        key, latest = request.image.key, self._latest
+        if latest and latest.image.key == key:
+            is_same = latest.image is request.image and latest.bounds == request.bounds
+            run = self.adapter.redo() if is_same else self.adapter.redo(scan, region)
+        else:
+            if latest and latest.image.key == self._seen[-1]:
+                self._end = self.adapter.carried()
+            self._latest = None
+            self.adapter.resume(self._before.get(key, self._source) if key in self._seen else self._end)
+            run = self.adapter.start(scan, region=region)
+            self._seen += [key] * (key not in self._seen)
+        self._latest, self._before[key] = request, run.starts_from
+        return run
 
 
 class AdapterPool:
+    """The loaded model, and an adapter for each method, so that a look at another method ends no continual stream."""
+
     def __init__(self, before_pass: Callable[[], None]) -> None:
         self._before_pass = before_pass
         self._loaded: tuple[tuple, Model] | None = None
         self._streams: dict[str, _Stream] = {}
-        """By method, so that a look at another method does not end a continual stream."""
 
     def load(self, choice: ModelChoice) -> "Model":
         """Read again only if the files have changed, as they do during training."""
@@ -69,19 +70,13 @@ class AdapterPool:
         return choose_hardware().describe()
 
     def open_run(self, request: Request) -> "tuple[Adapter, Run]":
-        """On the same layer again, the run starts from the state before that image, and reuses what it can."""
-        model, scan, region = self._inputs(request)
-        if request.method not in self._streams:
-            self._streams[request.method] = _Stream(napari_tta.Adapter(model, request.method))
-        stream, fingerprint = self._streams[request.method], (*_fingerprint(scan), region)
-        adapter = stream.adapter
-        adapter.settings, adapter.network.before_pass = request.settings, self._before_pass
-        if request.layer_id != stream.layer_id:
-            run = adapter.start(scan, region=region)
-        else:
-            run = adapter.redo() if fingerprint == stream.fingerprint else adapter.redo(scan, region)
-        stream.layer_id, stream.fingerprint = request.layer_id, fingerprint
-        return adapter, run
+        """On the same image again, the run starts from the state before that image, and reuses what it can."""
+        (model, scan, region), method = self._inputs(request), request.choices.method
+        if method not in self._streams:
+            self._streams[method] = _Stream(napari_tta.Adapter(model, method))
+        adapter = self._streams[method].adapter
+        adapter.settings, adapter.network.before_pass = request.choices.settings, self._before_pass
+        return adapter, self._streams[method].open(request, scan, region)
 
     def network_input(self, request: Request) -> np.ndarray:
         from napari_tta.preprocessing.prepared import prepare
@@ -95,18 +90,9 @@ class AdapterPool:
     def _inputs(self, request: Request) -> "tuple[Model, Scan, list[slice] | None]":
         from napari_tta.preprocessing.prepared import widened
 
-        model = self.load(request.model)
-        scan = request.image.scan(request.axes, model.card.image_channels)
+        model = self.load(request.choices.model)
+        scan = request.image.scan(request.choices.image.axes, model.card.image_channels)
         if request.bounds is None:
             return model, scan, None
         region = [slice(*ends) for axis, ends in zip(scan.axes, request.bounds, strict=False) if axis != "C"]
         return model, scan, widened(region, scan, model.card)
-
-
-def _fingerprint(scan: Scan) -> tuple:
-    """Of the contents where they are in memory, because a layer's array can be edited in place."""
-    data = scan.data
-    contents = (
-        (crc32(np.ravel(data, "K").view(np.uint8).data), data.strides) if isinstance(data, np.ndarray) else id(data)
-    )
-    return contents, data.shape, scan.axes, scan.spacing, scan.origin, scan.unit

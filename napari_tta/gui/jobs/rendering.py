@@ -1,13 +1,15 @@
 """What the overlays show of one step. Made on the worker's thread."""
 
 import itertools
+from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_tta.engine.inspection import Reference, difference
+from napari_tta.analysis.agreement import difference
+from napari_tta.engine.inspection import Reference
 
 if TYPE_CHECKING:
     from napari_tta.engine.pseudo_breaks import PseudoBreak
@@ -18,7 +20,7 @@ _MOST_DONORS = 40
 
 
 class Overlay(StrEnum):
-    """From the bottom layer to the top."""
+    """The layers that can show a step, from the bottom to the top."""
 
     HARD_IMAGE = "hard image"
     PROBABILITY = "probability"
@@ -40,28 +42,57 @@ class Comparisons:
     pinned: np.ndarray | None = None
 
 
+@dataclass(frozen=True)
+class View:
+    """A step, the overlays that are wanted of it, and what it is held against."""
+
+    step: "Step"
+    overlays: frozenset[Overlay]
+    against: Comparisons
+
+    @property
+    def score_key(self) -> Hashable:
+        """Equal for views whose ADIC, and heat map if it is wanted, come from the same passes."""
+        return self.step.model_key, Overlay.HEAT_MAP in self.overlays
+
+
 @dataclass(frozen=True, eq=False)
 class RenderedStep:
-    step: "Step"
+    """The arrays and figures of a view, so that the GUI thread computes nothing."""
+
+    view: View
     arrays: dict[Overlay, np.ndarray]
-    """The pseudo-breaks are lines, (start, direction), each with one of `line_kinds`."""
+    """On the step's grid. The pseudo-breaks are lines, (start, direction), each with one of `line_kinds`."""
     line_kinds: list[str]
     breaks: "list[PseudoBreak]"
     is_empty: bool
     quality: float | None
+    """None until the step has been scored."""
     lacking: frozenset[Overlay]
     """Overlays that have nothing to show for this step, and whose arrays are blank."""
+    painted: np.ndarray | None = None
+    """The mask, if the user has painted on it."""
+    strokes: int = 0
+    """Goes up whenever `painted` changes."""
+
+    @property
+    def step(self) -> "Step":
+        return self.view.step
+
+    @property
+    def mask(self) -> np.ndarray:
+        return self.arrays[Overlay.MASK] if self.painted is None else self.painted
 
 
-def render(step: "Step", overlays: frozenset[Overlay], against: Comparisons, *, scored: bool) -> RenderedStep:
+def render(view: View, *, scored: bool) -> RenderedStep:
     """ADIC and its heat map cost many passes, so they are left out unless `scored`."""
-    from napari_tta.engine.student import pseudo_label
+    step, against = view.step, view.against
 
     def against_mask(other: np.ndarray | None) -> np.ndarray | None:
-        return None if other is None else difference(other, step.mask, step.workspace.network.card.mask_values[0])
+        return None if other is None else difference(other, step.mask, step.card.mask_values[0])
 
     breaks = step.pseudo_breaks
-    lines, kinds = _outlines(breaks, len(step.workspace.grid.sizes))
+    lines, kinds = _outlines(breaks, len(step.image.grid.sizes))
     makers = {
         Overlay.MASK: lambda: step.mask,
         Overlay.PROBABILITY: lambda: step.foreground,
@@ -69,19 +100,19 @@ def render(step: "Step", overlays: frozenset[Overlay], against: Comparisons, *, 
         Overlay.HARD_IMAGE: lambda: step.hard_image,
         Overlay.BREAKS: lambda: lines,
         Overlay.HEAT_MAP: lambda: step.heat_map if scored else blank(Overlay.HEAT_MAP, step),
-        Overlay.PSEUDO_LABEL: lambda: pseudo_label(step),
+        Overlay.PSEUDO_LABEL: lambda: step.pseudo_label,
         Overlay.PINNED: lambda: against.pinned,
         Overlay.DIFFERENCE: lambda: against_mask(against.pinned),
         Overlay.ERRORS: lambda: against_mask(against.reference.mask_for(step) if against.reference else None),
     }
-    made = {overlay: makers[overlay]() for overlay in Overlay if overlay in overlays | {Overlay.MASK}}
+    made = {overlay: makers[overlay]() for overlay in Overlay if overlay in view.overlays | {Overlay.MASK}}
     arrays = {overlay: blank(overlay, step) if array is None else array for overlay, array in made.items()}
     lacking = frozenset(overlay for overlay, array in made.items() if array is None)
-    return RenderedStep(step, arrays, kinds, breaks, step.is_empty, step.quality if scored else None, lacking)
+    return RenderedStep(view, arrays, kinds, breaks, step.is_empty, step.quality if scored else None, lacking)
 
 
 def blank(overlay: Overlay, step: "Step") -> np.ndarray:
-    shape = tuple(step.workspace.grid.sizes.values())
+    shape = tuple(step.image.grid.sizes.values())
     return np.broadcast_to(np.float32("nan"), shape) if overlay is Overlay.HEAT_MAP else np.zeros(shape, np.uint8)
 
 

@@ -1,19 +1,24 @@
-"""What the Adapt dock does, apart from how it looks: it decides on the worker's next job."""
+"""The one owner of what is on show. It takes the user's wishes, and decides on the worker's next job."""
 
 import math
 import time
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from enum import Enum, Flag, auto
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from napari_tta.gui.jobs.adapter_pool import AdapterPool, Request
-from napari_tta.gui.jobs.rendering import Comparisons, Overlay, RenderedStep, render
+from napari_tta.gui.jobs.adapter_pool import AdapterPool
+from napari_tta.gui.jobs.rendering import Comparisons, Overlay, RenderedStep, View, render
+from napari_tta.gui.jobs.request import Choices, Request
+from napari_tta.gui.jobs.result import OpenRun, Result
 from napari_tta.gui.jobs.timing import IterationTimer
 from napari_tta.gui.jobs.worker import Worker
+from napari_tta.gui.layers.anchor import Anchor
 
 if TYPE_CHECKING:
     from napari_tta.engine.adapter import Adapter
@@ -21,49 +26,113 @@ if TYPE_CHECKING:
     from napari_tta.engine.step import Step
 
 _LIVE_FRAME_SECONDS = 0.9
-_PREPARED_RUN_SECONDS = 30
-_OF_THE_RUN = ("open", "advance", "render", "score")
-_IN_SPARE_TIME = ("inspect", "prepare")
-"""Jobs that give way to any other."""
+_PREFETCHED_RUN_SECONDS = 30
 
 Job = tuple[Callable[[], Any], Callable[[Any], None]]
 """Work for the worker's thread, and what takes its result on the GUI thread."""
 
 
+class State(Enum):
+    """How the result on show stands to what the user has asked for."""
+
+    EMPTY = auto()
+    """The chosen image has no result."""
+    OPENING = auto()
+    ADAPTING = auto()
+    DRAWING = auto()
+    """The step that was asked for is not on show yet."""
+    OUTDATED = auto()
+    """The result was made with another model or other settings than the controls now say."""
+    PAUSED = auto()
+    DONE = auto()
+    FAILED = auto()
+    CLOSED = auto()
+
+
+class Work(Flag):
+    """The kinds of job."""
+
+    ERRAND = auto()
+    OPEN = auto()
+    ADVANCE = auto()
+    RENDER = auto()
+    SCORE = auto()
+    INSPECT = auto()
+    PREFETCH = auto()
+    OF_THE_RUN = OPEN | ADVANCE | RENDER | SCORE
+    IN_SPARE_TIME = INSPECT | PREFETCH
+    """These give way to any other."""
+    ANY = ERRAND | OF_THE_RUN | IN_SPARE_TIME
+
+
 class Session(QObject):
+    """The Adapt dock without its looks. `result` is what is on show, and `state` says whether that is up to date."""
+
     changed = Signal()
     opened = Signal()
-    frame_ready = Signal(object)
+    shown = Signal(object)
+    """With each new `result`, which may be None."""
     failed = Signal(str)
-    run_failed = Signal()
     closed = Signal()
     passed = Signal()
     """With each pass of the network."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.request: Request | None = None
-        self.adapter: Adapter | None = None
-        self.run: Run | None = None
-        self.frame: RenderedStep | None = None
-        self.index = 0
-        """The step to show."""
+        self.result: Result | None = None
         self.comparisons = Comparisons()
         self.inspection: Callable[[], Job | None] | None = None
         """Asked for a job whenever the run and its overlays need nothing. Any other job cuts that one short."""
-        self._worker = Worker()
         self.adapters = AdapterPool(self._before_pass)
-        self._overlays: frozenset[Overlay] = frozenset()
-        self._errands: deque[Job] = deque()
+        self.timer = IterationTimer()
+        self._choices: Choices | None = None
         self._to_open: Request | None = None
+        self._open: OpenRun | None = None
         self._iterations_left: float = 0
-        self._follows_run = self._is_stale = self._may_score = self._may_inspect = self.is_closed = False
+        self._index: int | None = None
+        """The step to show; None for the latest."""
+        self._overlays: frozenset[Overlay] = frozenset()
+        self._live_frame_at: float | None = None
+        """During a live run, when it began or last showed a step."""
+        self._errands: deque[Job] = deque()
+        self._allowed, self._doing = Work.ANY, Work(0)
         self._scored: set[Hashable] = set()
-        self._seen: set[Hashable] = set()
-        self._is_live, self._shown_at, self._pace = False, 0.0, IterationTimer()
-        self._doing = ""
+        self._rendered: set[Hashable] = set()
+        self._worker = Worker()
         self._worker.idle.connect(self._next)
         self._worker.failed.connect(self._on_failure)
+
+    @property
+    def state(self) -> State:
+        if not self._allowed:
+            return State.CLOSED
+        if Work.RENDER not in self._allowed:
+            return State.FAILED
+        if self._to_open:
+            return State.OPENING if self._iterations_left else State.DRAWING
+        if self.current is None:
+            return State.EMPTY
+        if self._iterations_left:
+            return State.ADAPTING
+        if self.result is None or self.result.step is not self._view(self.current.run).step:
+            return State.DRAWING
+        if self.result.request.choices != self._choices:
+            return State.OUTDATED
+        return State.DONE if self.result.run.is_finished else State.PAUSED
+
+    @property
+    def current(self) -> OpenRun | None:
+        """The latest run, while its image is the chosen one. It is kept, so that going back to the image shows it."""
+        return self._open if self._open and self._is_chosen(self._open.request) else None
+
+    @property
+    def index(self) -> int:
+        """The step that was asked for, which `result` may not show yet."""
+        return self._view(self.current.run).step.index if self.current else 0
+
+    @property
+    def latest_request(self) -> Request | None:
+        return self._to_open or (self.current.request if self.current else None)
 
     @property
     def is_running(self) -> bool:
@@ -74,191 +143,196 @@ class Session(QObject):
         return self._worker.is_busy
 
     @property
-    def is_scoring(self) -> bool:
-        return self.is_busy and self._doing in ("score", "inspect")
+    def can_stop(self) -> bool:
+        return self.is_running or (self.is_busy and self._doing in Work.SCORE | Work.INSPECT)
 
-    @property
-    def is_opening(self) -> bool:
-        return self.is_running and self._to_open is not None
-
-    @property
-    def step(self) -> "Step | None":
-        """The one to show."""
-        return self.run.steps[self.index] if self.run else None
-
-    @property
-    def latest_request(self) -> Request | None:
-        return self._to_open or self.request
-
-    @property
-    def seconds_left(self) -> float | None:
-        return self._pace.seconds_for(self.run.plan[len(self.run.steps) - 1 :]) if self.run else None
-
-    @property
-    def seconds_in_all(self) -> float | None:
-        return self._pace.seconds_for(self.run.plan) if self.run else None
+    def choose(self, choices: Choices | None) -> None:
+        """Say what the controls now say. Another image ends the work on this one, and takes its result off show."""
+        before, self._choices = self._choices, choices
+        if (before and before.image.layer) is not (choices and choices.image.layer):
+            self._halt()
+            self._show(None)
+        self._next()
 
     def start(self, request: Request, iterations: float = math.inf, *, live: bool = False) -> None:
         """A live run spends little on showing the steps before its last."""
-        self._is_live, self._shown_at = live, time.monotonic()
-        self._to_open, self._iterations_left, self._follows_run, self._may_score = request, iterations, True, True
-        self._may_inspect = True
-        self._interrupt(*_OF_THE_RUN)
+        self._to_open, self._iterations_left, self._index = request, iterations, None
+        self._live_frame_at = time.monotonic() if live else None
+        self._resume(Work.OF_THE_RUN)
 
     def change_display(self, **values: Any) -> None:
         """Apply settings that need no new iteration."""
-        if request := self.latest_request:
-            # The panel may be showing another method's settings by now.
-            own = {name: value for name, value in values.items() if name in request.settings.descriptions()}
-            self._to_open = replace(request, settings=request.settings.changed(**own))
-            self._may_inspect = True
-            self._interrupt("open", "score")
+        if (request := self.latest_request) and self._choices and self._choices.method == request.choices.method:
+            self._to_open = request.changed(settings=request.choices.settings.changed(**values))
+            self._resume(Work.OPEN | Work.SCORE)
 
     def stop(self) -> None:
         """A paused run can be inspected; a second Stop ends that too."""
-        self._may_inspect = self.is_running
-        self._to_open, self._iterations_left, self._may_score = None, 0, False
-        self._interrupt("open", "advance", "score")
+        self._allowed &= ~(Work.SCORE | Work.PREFETCH | (Work(0) if self.is_running else Work.INSPECT))
+        self._to_open, self._iterations_left = None, 0
+        self._interrupt(Work.OPEN | Work.ADVANCE | Work.SCORE)
 
     def show(self, index: int) -> None:
-        if self.run:
-            self.index, self._is_stale, self._may_score = index, True, True
-            self._may_inspect = True
-            self._follows_run = index == len(self.run.steps) - 1
-            self._interrupt("score")
+        if self.current:
+            self._index = index if index < len(self.current.run.steps) - 1 else None
+            self._resume(Work.SCORE)
 
     def set_overlays(self, overlays: frozenset[Overlay]) -> None:
-        if overlays - self._overlays:
-            self._is_stale = self._may_score = True
-        if Overlay.HEAT_MAP in overlays - self._overlays:
-            self._scored.clear()
-        self._overlays = overlays
-        self._interrupt(*(("render", "score") if self._is_stale else ()))
+        if overlays != self._overlays:
+            self._overlays = overlays
+            self._resume(Work.RENDER | Work.SCORE)
+
+    def set_painted(self, mask: np.ndarray) -> None:
+        """Say what the mask on show holds, now that the user has painted on it."""
+        if self.result and not np.array_equal(mask, self.result.mask):
+            self.result = replace(self.result, painted=mask.copy(), strokes=self.result.strokes + 1)
+            self.inspect()
 
     def compare(self, comparisons: Comparisons) -> None:
-        self.comparisons, self._is_stale = comparisons, True
-        self._interrupt("render", "score")
+        self.comparisons = comparisons
+        self._interrupt(Work.RENDER | Work.SCORE)
 
     def inspect(self) -> None:
         """Say that `inspection` has other jobs than before."""
-        self._may_inspect = True
-        self._interrupt()
+        if self._allowed:
+            self._allowed |= Work.INSPECT
+        self._interrupt(Work(0))
 
-    def forget_run(self, *, keep_next: bool = False) -> None:
-        """A continual stream goes on, and with `keep_next` so does a run that is being opened."""
-        upcoming = self._to_open, self._iterations_left
-        self._drop_run()
-        if keep_next:
-            self._to_open, self._iterations_left = upcoming
-        self._interrupt(*_OF_THE_RUN)
+    def forget(self, layer: object = None) -> None:
+        """Drop the run, or only a run that reads that layer. A continual stream goes on."""
+
+        def reads(request: Request) -> bool:
+            return layer in (None, request.choices.image.layer, *request.choices.image.other_channels)
+
+        if self._open and reads(self._open.request):
+            if self.current:
+                self._halt()
+            self._open, self.comparisons = None, Comparisons()
+            self._show(None)
+        if self._to_open and reads(self._to_open):
+            self._halt()
+        self._next()
 
     def reset(self) -> None:
         self._errands.append((self.adapters.reset, lambda _: None))
-        self.forget_run()
+        self.forget()
 
     def errand(self, job: Callable[[], Any], then: Callable[[Any], None]) -> None:
         """Do other work, such as an export, between two iterations. Stop does not cancel it."""
         self._errands.append((job, then))
-        self._interrupt("score")
+        self._interrupt(Work.SCORE)
 
     def close(self) -> None:
-        if self.is_closed:
-            return
-        self.is_closed, self.inspection = True, None
-        self._drop_run()
-        self._errands.clear()
-        self.adapters = AdapterPool(self._before_pass)
-        self._worker.close()
-        self.closed.emit()
+        if self._allowed:
+            self._allowed, self._iterations_left = Work(0), 0
+            self._to_open = self._open = self.result = self.inspection = self._choices = None
+            self._errands.clear()
+            self.adapters = AdapterPool(self._before_pass)
+            self._worker.close()
+            self.closed.emit()
 
-    @property
-    def _is_near_another_frame(self) -> bool:
-        """The last one shown, or the run's end."""
-        return min(time.monotonic() - self._shown_at, self.seconds_left or math.inf) < _LIVE_FRAME_SECONDS
+    def _is_chosen(self, request: Request) -> bool:
+        return self._choices is not None and request.choices.image.layer is self._choices.image.layer
 
-    def _drop_run(self) -> None:
-        self.request = self.adapter = self.run = self.frame = self._to_open = None
-        self.index, self._iterations_left, self.comparisons = 0, 0, Comparisons()
+    def _view(self, run: "Run") -> View:
+        steps = run.steps
+        step = steps[-1] if self._index is None else steps[min(self._index, len(steps) - 1)]
+        return View(step, self._overlays, self.comparisons)
 
-    def _interrupt(self, *kinds: str) -> None:
-        if self.is_busy and self._doing in (*kinds, *_IN_SPARE_TIME):
-            self._worker.cancel()
+    def _halt(self) -> None:
+        self._to_open, self._iterations_left = None, 0
+        if self._allowed:
+            self._allowed = Work.ANY
+        self._cancel(Work.OF_THE_RUN)
+
+    def _resume(self, interrupted: Work) -> None:
+        if self._allowed:
+            self._allowed = Work.ANY
+        self._interrupt(interrupted)
+
+    def _interrupt(self, kinds: Work) -> None:
+        self._cancel(kinds)
         self._next()
 
+    def _cancel(self, kinds: Work) -> None:
+        if self.is_busy and self._doing in kinds | Work.IN_SPARE_TIME:
+            self._worker.cancel()
+
     def _next(self) -> None:
-        if self.is_closed:
+        if not self._allowed:
             return
         if not self.is_busy and (job := self._most_urgent()):
             self._doing = job[0]
             self._worker.submit(*job[1:])
         self.changed.emit()
 
-    def _most_urgent(self) -> tuple[str, Callable[[], Any], Callable[[Any], None]] | None:
+    def _most_urgent(self) -> tuple[Work, Callable[[], Any], Callable[[Any], None]] | None:
         if self._errands:
-            return "errand", *self._errands.popleft()
+            return Work.ERRAND, *self._errands.popleft()
         if self._to_open:
-            return "open", partial(self.adapters.open_run, self._to_open), self._on_opened
-        if self.run is None:
+            return Work.OPEN, partial(self.adapters.open_run, self._to_open), partial(self._on_opened, self._to_open)
+        if (current := self.current) is None or Work.RENDER not in self._allowed:
             return None
-        if self.run.is_finished:
+        run, result, view = current.run, self.result, self._view(current.run)
+        if run.is_finished:
             self._iterations_left = 0
-        if self._follows_run and self.index != len(self.run.steps) - 1:
-            self.index, self._is_stale = len(self.run.steps) - 1, True
-        step = self.run.steps[self.index]
-        scored = step.snapshot.serial in self._scored
-        hurried = self._is_live and self.is_running and self._follows_run
-        if self._is_stale and not (hurried and self._is_near_another_frame):
-            return "render", partial(render, step, self._overlays, self.comparisons, scored=scored), self._on_frame
-        if (
-            self._may_score
-            and not scored
-            and (not self.is_running or (Overlay.HEAT_MAP in self._overlays and not hurried))
-        ):
-            return "score", partial(render, step, self._overlays, self.comparisons, scored=True), self._on_frame
+        is_hurried = self._live_frame_at is not None and self.is_running and self._index is None
+        draw = partial(render, view), partial(self._on_rendered, current)
+        if (result is None or result.view != view) and not (is_hurried and self._is_near_another_frame(run)):
+            return Work.RENDER, partial(draw[0], scored=view.score_key in self._scored), draw[1]
+        wants_score = not self.is_running or (Overlay.HEAT_MAP in view.overlays and not is_hurried)
+        if Work.SCORE in self._allowed and wants_score and result and result.quality is None:
+            return Work.SCORE, partial(draw[0], scored=True), draw[1]
         if self.is_running:
-            return "advance", self.run.advance, partial(self._on_advanced, time.monotonic())
-        if self._may_inspect and self.inspection and (job := self.inspection()):
-            return "inspect", *job
+            return Work.ADVANCE, run.advance, partial(self._on_advanced, run, time.monotonic())
+        if Work.INSPECT in self._allowed and self.inspection and (job := self.inspection()):
+            return Work.INSPECT, *job
         # So that scrubbing finds the steps ready that a live run has passed over.
-        unseen = [one for one in self.run.steps if one.snapshot.serial not in self._seen]
-        if unseen and self._may_score and (self.seconds_in_all or 0) < _PREPARED_RUN_SECONDS:
-            return "prepare", partial(render, unseen[-1], frozenset(), Comparisons(), scored=False), self._on_prepared
+        unseen = [step for step in run.steps if step.model_key not in self._rendered]
+        if Work.PREFETCH in self._allowed and unseen and self.timer.seconds_in_all(run) < _PREFETCHED_RUN_SECONDS:
+            return Work.PREFETCH, lambda: unseen[-1].mask, lambda _: self._rendered.add(unseen[-1].model_key)
         return None
 
-    def _on_opened(self, opened: "tuple[Adapter, Run]") -> None:
-        self.request, self._to_open = self._to_open, None
-        if self.run is None or self.run.workspace is not opened[1].workspace:
-            self._pace, self._seen = IterationTimer(), set()
-        self.adapter, self.run = opened
-        self.comparisons = Comparisons()  # Whoever gave them knows whether they fit this run, and gives them again.
-        self.index, self._is_stale = min(self.index, len(self.run.steps) - 1), True
+    def _is_near_another_frame(self, run: "Run") -> bool:
+        """The last one shown, or the run's end."""
+        since = time.monotonic() - (self._live_frame_at or 0)
+        return min(since, self.timer.seconds_left(run) or math.inf) < _LIVE_FRAME_SECONDS
+
+    def _on_opened(self, request: Request, opened: "tuple[Adapter, Run]") -> None:
+        adapter, run = opened
+        if self._open is None or self._open.run.image is not run.image:
+            self.timer, self._rendered = IterationTimer(), set()
         if self.is_running:
             self._scored.clear()
+        anchor = Anchor.of(request.choices.image.layer, request.image, run, adapter.model.path)
+        self._to_open, self._open = None, OpenRun(request, adapter, run, anchor)
+        self.comparisons = Comparisons()  # Whoever gave them knows whether they fit this run, and gives them again.
         self.opened.emit()
 
-    def _on_advanced(self, started_at: float, step: "Step") -> None:
+    def _on_advanced(self, run: "Run", started_at: float, step: "Step") -> None:
         self._iterations_left -= 1
-        self._pace.note(step.stage, time.monotonic() - started_at)
+        self.timer.note(run.plan[step.index - 1].stage, time.monotonic() - started_at)
 
-    def _on_prepared(self, frame: RenderedStep) -> None:
-        self._seen.add(frame.step.snapshot.serial)
+    def _on_rendered(self, current: OpenRun, rendered: RenderedStep) -> None:
+        self._rendered.add(rendered.step.model_key)
+        if rendered.quality is not None:
+            self._scored.add(rendered.view.score_key)
+        if self._live_frame_at is not None:
+            self._live_frame_at = time.monotonic()
+        self._show(Result(**vars(current), **vars(rendered)))
 
-    def _on_frame(self, frame: RenderedStep) -> None:
-        if frame.quality is not None:
-            self._scored.add(frame.step.snapshot.serial)
-        self._is_stale = frame.step is not self.step
-        self.frame, self._shown_at = frame, time.monotonic()
-        self._on_prepared(frame)
-        self.frame_ready.emit(frame)
+    def _show(self, result: Result | None) -> None:
+        if result is not self.result:
+            self.result = result
+            self.shown.emit(result)
 
     def _on_failure(self, message: str) -> None:
-        if self._doing not in ("errand", "inspect"):
-            was_adapting = self.is_running or self._doing == "render"
+        if self._doing in Work.OF_THE_RUN:
             self._to_open, self._iterations_left = None, 0
-            self._is_stale = self._may_score = self._follows_run = False
-            if was_adapting:
-                self.run_failed.emit()
-        self._may_inspect &= self._doing != "inspect"
+        if self._doing in Work.OPEN | Work.ADVANCE | Work.RENDER:
+            self._allowed &= Work.ERRAND
+        elif self._doing is not Work.ERRAND:
+            self._allowed &= ~self._doing
         self.failed.emit(message)
 
     def _before_pass(self) -> None:

@@ -55,9 +55,9 @@ class Worker(QObject):
                 self._ended.emit(then, job())
         except Stopped:
             self._ended.emit(None, None)
-        except TTAError as error:
+        except BaseException as error:  # Whatever a user's code raises, the dock must hear that the job has ended.
             _log.debug("A job failed", exc_info=True)
-            self._ended.emit(self.failed.emit, str(error))
+            self._ended.emit(self.failed.emit, str(error) or type(error).__name__)
 
     def _deliver(self, then: Callable[[Any], None] | None, result: Any) -> None:
         try:

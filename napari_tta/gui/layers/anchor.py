@@ -1,13 +1,12 @@
 """Where a run's arrays lie in the viewer: on a level of a layer, from a corner on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from napari.layers import Layer
 
-from napari_tta.gui.jobs.adapter_pool import Request
-from napari_tta.gui.layers.layer_image import own_transform, placement_of
+from napari_tta.gui.layers.layer_image import LayerImage, own_transform, placement_of
 from napari_tta.gui.layers.source import LayerSource
 
 if TYPE_CHECKING:
@@ -18,8 +17,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Anchor:
+    """The image layer that a run was made on, and the part of it that the run covers."""
+
     layer: Layer
-    origin: LayerSource
+    source: LayerSource
+    """For the layers that show the run."""
     level: int
     shape: tuple[int, ...]
     """Of that level when the run began, without any colours."""
@@ -27,31 +29,26 @@ class Anchor:
     """Empty for the whole image."""
 
     @classmethod
-    def of(cls, layer: Layer, request: Request, run: "Run", checkpoint: "Path | None") -> Self:
-        image, subject = request.image, run.workspace.subject
-        ndim = len(image.units)
-        axes, order = run.axes[:ndim], image.origin.order[:ndim]
-        origin = replace(image.origin, axes=axes, order=order, header=subject.scan.header, checkpoint=checkpoint)
-        return cls(layer, origin, image.level, tuple(image.data.shape[:ndim]), subject.box)
+    def of(cls, layer: Layer, image: LayerImage, run: "Run", checkpoint: "Path | None") -> Self:
+        ndim, box, geometry = len(image.units), run.image.box, run.image.scan.geometry
+        axes, whole = run.axes[:ndim], tuple(image.data.shape[:ndim])
+        shape = tuple(len(box[axis]) if axis in box else length for axis, length in zip(axes, whole, strict=True))
+        oriented = geometry if geometry.is_oriented else None
+        source = LayerSource(axes, image.source.order[:ndim], shape, oriented, image.source.path, checkpoint)
+        return cls(layer, source, image.level, whole, box)
 
     @property
     def channel_axis(self) -> int | None:
         """Of a layer that has a slider for its channels."""
-        return self.origin.axes.index("C") if "C" in self.origin.axes else None
-
-    @property
-    def fits(self) -> bool:
-        """No longer, once the layer has been given data of another shape."""
-        shapes = self.layer.level_shapes
-        return self.level < len(shapes) and tuple(shapes[self.level]) == self.shape
+        return self.source.axes.index("C") if "C" in self.source.axes else None
 
     @property
     def identity(self) -> tuple:
         """Equal for runs whose masks cover the same pixels."""
-        return self.layer.unique_id, self.origin.axes, self.shape, self.box
+        return self.layer.unique_id, self.source.axes, self.shape, self.box
 
     def placement(self) -> dict[str, Any]:
-        corner = [self.box[axis].start if axis in self.box else 0 for axis in self.origin.axes]
+        corner = [self.box[axis].start if axis in self.box else 0 for axis in self.source.axes]
         return placement_of(self.layer, self.level, corner if self.box else ())
 
     def to_world(self, position: np.ndarray) -> np.ndarray:
@@ -70,6 +67,9 @@ class Anchor:
         strides.insert(self.channel_axis, 0)
         return np.lib.stride_tricks.as_strided(array, shape, strides)
 
+    def on_one_channel(self, array: np.ndarray) -> np.ndarray:
+        return array if self.channel_axis is None else array.take(0, self.channel_axis)
+
     def lines_on_every_channel(self, lines: np.ndarray, kinds: list[str]) -> tuple[np.ndarray, list[str]]:
         if self.channel_axis is None:
             return lines, kinds
@@ -80,8 +80,8 @@ class Anchor:
     def part_of(self, labels: Layer) -> Any:
         """The labels under the mask, or None if the layer does not have the image's shape."""
         index = {axis: slice(part.start, part.stop) for axis, part in self.box.items()}
-        within = [0 if axis == "C" else index.get(axis, slice(None)) for axis in self.origin.axes]
-        spatial = [axis for axis, name in enumerate(self.origin.axes) if name != "C"]
+        within = [0 if axis == "C" else index.get(axis, slice(None)) for axis in self.source.axes]
+        spatial = [axis for axis, name in enumerate(self.source.axes) if name != "C"]
         for level in labels.data if labels.multiscale else [labels.data]:
             if tuple(level.shape) == self.shape:
                 return level[tuple(within)]

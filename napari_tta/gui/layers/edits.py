@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Edits:
+    """The painted mask layers, by the step that each corrects."""
+
     def __init__(self, layers: LayerList) -> None:
         self._layers = layers
         self._by_step: dict[Any, Labels] = {}
@@ -40,10 +42,13 @@ class Edits:
 
     def now_showing(self, step: "Step", unpainted: np.ndarray) -> None:
         previous = self.shown
-        self._step, self._step_index = (step.snapshot.serial, step.decoding), step.index
+        self._step, self._step_index = step.mask_key, step.index
         self._unpainted = unpainted
         if previous and previous is not self.shown:
             previous.visible = False
 
-    def forget_steps(self) -> None:
-        self._by_step, self._step, self._unpainted = {}, None, None
+    def now_showing_nothing(self) -> None:
+        if previous := self.shown:
+            self._step = None
+            previous.visible = False
+        self._step = self._unpainted = None

@@ -1,6 +1,7 @@
 """A layer's data and place, taken on the GUI thread for work on another."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,8 +11,9 @@ from napari.layers import Layer
 from napari.utils.transforms import Affine
 
 from napari_tta.errors import TTAError
-from napari_tta.gui.layers.source import ORIGIN_KEY, LayerSource
+from napari_tta.gui.layers.source import SOURCE_KEY, LayerSource
 from napari_tta.io.axes import guess_axes, with_axes
+from napari_tta.io.geometry import Geometry
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 from napari_tta.io.units import convert_length, length_unit
 
@@ -34,29 +36,34 @@ def own_transform(placement: dict[str, Any]) -> Affine:
 
 @dataclass(frozen=True, eq=False)
 class LayerImage:
+    """One level of a layer, without the layer: its data, what is known of its file, and its transform."""
+
     data: Any
     rgb: bool
-    origin: LayerSource
+    source: LayerSource
     to_world: np.ndarray
     units: tuple[str | None, ...]
     level: int = 0
     other_channels: tuple[Any, ...] = ()
+    key: Hashable = None
+    """Equal for layers that hold the same image, as when a file is opened again."""
 
     @classmethod
     def from_layer(cls, layer: Layer, level: int = 0) -> Self:
         attributes = placement_of(layer, level) | {key: getattr(layer, key) for key in ("metadata", "axis_labels")}
         data = layer.data[level] if layer.multiscale else layer.data
         image = cls.from_attributes(data, attributes | {"multiscale": False, "rgb": getattr(layer, "rgb", False)})
-        opened = Path(layer.source.path).absolute() if layer.source.path else None
-        return replace(image, origin=replace(image.origin, path=image.origin.path or opened), level=level)
+        path = image.source.path or (Path(layer.source.path).absolute() if layer.source.path else None)
+        # One file can hold several images. napari numbers a name that is taken.
+        key = (path, re.sub(r" \[\d+\]$", "", layer.name)) if path else layer.unique_id
+        return replace(image, source=replace(image.source, path=path), level=level, key=key)
 
-    def with_channels(self, layers: list[Layer]) -> Self:
+    def with_channels(self, layers: Sequence[Layer]) -> Self:
         """Further channels, each in a layer of its own."""
         others = [self.from_layer(layer, self.level if layer.multiscale else 0) for layer in layers]
         for layer, other in zip(layers, others, strict=True):
-            headers = [one.origin.header.get_best_affine() for one in (self, other) if one.origin.header is not None]
-            same_place = other.data.shape == self.data.shape and np.allclose(other.to_world, self.to_world)
-            if not same_place or (headers and not np.allclose(headers[0], headers[-1], atol=1e-3)):
+            ours, theirs = self.source.geometry, other.source.geometry
+            if not self.covers(other) or (ours and theirs and not ours.coincides_with(theirs)):
                 raise TTAError(f"The layer {layer.name} differs in shape or place from the first channel.")
         return replace(self, other_channels=tuple(other.data for other in others))
 
@@ -66,14 +73,18 @@ class LayerImage:
         data, rgb = data[0] if attributes["multiscale"] else data, attributes.get("rgb", False)
         to_world = np.asarray(attributes["affine"]) @ own_transform(attributes).affine_matrix
         units = tuple(length_unit(unit) for unit in attributes["units"])
-        return cls(data, rgb, _origin(data.shape, attributes, rgb), to_world, units)
+        return cls(data, rgb, _source(data.shape, attributes, rgb), to_world, units)
+
+    def covers(self, other: "LayerImage") -> bool:
+        """Whether both have the same pixels in the viewer."""
+        return other.data.shape == self.data.shape and np.allclose(other.to_world, self.to_world)
 
     def guessed_axes(self, channels: int) -> str:
-        return guess_axes(self.data.shape, self.origin.axes, channels)
+        return guess_axes(self.data.shape, self.source.axes, channels)
 
     def scan(self, axes: str | None, channels: int) -> Scan:
-        data = self.data if hasattr(self.data, "chunks") else np.asarray(self.data)
-        bare = Scan(data, self.origin.axes, header=self.origin.header, path=self.origin.path, rgb=self.rgb)
+        data, oriented = self.data if hasattr(self.data, "chunks") else np.asarray(self.data), self.source.geometry
+        bare = Scan(data, self.source.axes, oriented or Geometry(), self.source.path, self.rgb)
         scan = with_axes(bare, axes, 1 if self.other_channels else channels)
         if self.other_channels:
             scan = replace(scan, data=np.stack([data, *self.other_channels], axis=-1), axes=scan.axes + "C")
@@ -87,17 +98,16 @@ class LayerImage:
                 if axis != "C"
             }
 
-        steps, start = np.linalg.norm(self.to_world[:-1, :-1], axis=0), self.to_world[:-1, -1]
-        return replace(scan, spacing=by_axis(steps), origin=by_axis(start), unit=unit)
+        spacing, origin = by_axis(np.linalg.norm(self.to_world[:-1, :-1], axis=0)), by_axis(self.to_world[:-1, -1])
+        if oriented:
+            return replace(scan, geometry=scan.geometry.with_spacing({**scan.geometry.spacing, **spacing}))
+        return replace(scan, geometry=Geometry(spacing, origin, unit=unit))
 
 
-def _origin(shape: tuple[int, ...], attributes: dict[str, Any], rgb: bool) -> LayerSource:
-    origin = attributes["metadata"].get(ORIGIN_KEY)
-    if origin is not None and len(origin.axes) == len(shape):
-        stored = dict(zip("XYZ", origin.header.get_data_shape(), strict=False)) if origin.header is not None else {}
-        # A layer that was cropped keeps its metadata, but the header no longer describes it.
-        fits = all(stored.get(axis, length) == length for axis, length in zip(origin.axes, shape, strict=True))
-        return origin if fits else replace(origin, header=None)
+def _source(shape: tuple[int, ...], attributes: dict[str, Any], rgb: bool) -> LayerSource:
+    source = attributes["metadata"].get(SOURCE_KEY)
+    if source is not None and len(source.axes) == len(shape):
+        return source if source.shape == tuple(shape) else replace(source, geometry=None)
     labels = [str(label).upper() for label in attributes["axis_labels"]]
     named = len(set(labels)) == len(labels) and set("YX") <= set(labels) <= set("TZYXC")
     axes = "".join(labels) if named else UNKNOWN_AXIS * len(labels)

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_tta.gui.jobs.rendering import Overlay, RenderedStep, blank
+from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.layers.anchor import Anchor
 from napari_tta.gui.layers.edits import Edits
 from napari_tta.gui.layers.layer_image import PLACEMENT, placement_of
-from napari_tta.gui.layers.source import ORIGIN_KEY
+from napari_tta.gui.layers.source import SOURCE_KEY
 from napari_tta.gui.layers.styles import LAYER_TYPES, LINE_COLOURS, mask_colours, style
 from napari_tta.gui.napari_internals import remove_layers
 
@@ -24,10 +25,12 @@ def is_overlay(layer: Layer) -> bool:
 
 
 class Overlays(QObject):
-    """A layer is made when its overlay is first switched on, and from then on follows every step."""
+    """The result's layers. Each is made when its overlay is first switched on, and from then on follows every step."""
 
     switched = Signal(object, bool)
     """An overlay was switched on or off, by a toggle or by its layer's eye."""
+    painted = Signal(object)
+    """With the mask on show, whenever the user has changed it."""
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
@@ -37,6 +40,10 @@ class Overlays(QObject):
         self.anchor: Anchor | None = None
         self.visible: set[Overlay] = set()
         self._remark = ""
+        # napari may be in the middle of removing layers, and tells of a stroke before it has written it.
+        self._after_event = QTimer(self)
+        self._after_event.setSingleShot(True)
+        self._after_event.timeout.connect(self._catch_up)
         viewer.layers.events.removed.connect(self._on_removed)
 
     @property
@@ -50,8 +57,7 @@ class Overlays(QObject):
             self._show_or_hide(overlay)
             self.switched.emit(overlay, visible)
 
-    def attach(self, anchor: Anchor | None) -> None:
-        """Say which image the next frames belong to."""
+    def _attach(self, anchor: Anchor | None) -> None:
         for key in PLACEMENT:
             if self.anchor:
                 getattr(self.anchor.layer.events, key).disconnect(self._place_all)
@@ -59,9 +65,18 @@ class Overlays(QObject):
                 getattr(anchor.layer.events, key).connect(self._place_all)
         self.anchor, self._remark = anchor, ""
 
-    def show(self, frame: RenderedStep) -> None:
-        if (anchor := self.anchor) is None:
+    def show(self, frame: Result | None) -> None:
+        """Without a result, every layer goes that the user has not painted on."""
+        is_new_image = frame and not (self.anchor and self.anchor.layer is frame.anchor.layer)
+        self._attach(frame.anchor if frame else None)
+        self._after_event.start()
+        if frame is None:
+            self._set_edits_aside()
+            self.edits.now_showing_nothing()
             return
+        anchor = frame.anchor
+        if is_new_image:
+            self._raise(anchor.layer)
         selected = set(self._viewer.layers.selection)
         self._set_edits_aside()
         self.discard(*self.layers.keys() - frame.arrays.keys() - {Overlay.HEAT_MAP})
@@ -87,17 +102,28 @@ class Overlays(QObject):
         self._remark = " (from before the failure)"
         self._name_all()
 
-    def clear(self) -> None:
-        """Remove every layer that the user has not painted on."""
-        self._set_edits_aside()
-        self.discard(*self.layers)
-        self.edits.forget_steps()
-        self.attach(None)
-
     def close(self) -> None:
-        self.attach(None)
+        self._attach(None)
+        self._after_event.stop()
         self.layers = {}
         self._viewer.layers.events.removed.disconnect(self._on_removed)
+
+    def _catch_up(self) -> None:
+        if self.anchor is None:
+            self.discard(*self.layers)
+        elif layer := self.edits.shown or self.layers.get(Overlay.MASK):
+            self.painted.emit(self.anchor.on_one_channel(layer.data))
+
+    def _on_edited(self) -> None:
+        self._after_event.start()
+
+    def _raise(self, image: Layer) -> None:
+        """Above any other image, which the overlays would seem to belong to."""
+        layers = self._viewer.layers
+        top = max(index for index, one in enumerate(layers) if isinstance(one, Image) and not is_overlay(one))
+        # Channels that are blended additively show through each other.
+        if layers.index(image) < top and layers[top].blending != "additive":
+            layers.move(layers.index(image), top + 1)
 
     def _set_edits_aside(self) -> None:
         mask = self.layers.get(Overlay.MASK)
@@ -114,7 +140,7 @@ class Overlays(QObject):
                     layer.visible = visible
 
     def _show_classes(self, overlay: Overlay, data: np.ndarray, frame: RenderedStep) -> None:
-        layer, card = self._put(overlay, data), frame.step.workspace.network.card
+        layer, card = self._put(overlay, data), frame.step.card
         values, names = card.mask_values, card.class_names
         if layer.metadata.get("classes") != (values, names):
             layer.colormap, layer.metadata["classes"] = mask_colours(values, overlay), (values, names)
@@ -126,7 +152,7 @@ class Overlays(QObject):
         layer = self._put(Overlay.BREAKS, lines)
         if not layer.visible:
             layer.set_view_slice()  # napari would colour a hidden layer's new lines by the indices of its old ones.
-        layer.edge_width = max(frame.step.workspace.grid.sample_shape) / _LINES_ACROSS_IMAGE
+        layer.edge_width = max(frame.step.image.grid.sample_shape) / _LINES_ACROSS_IMAGE
         if kinds:
             layer.features = {"kind": kinds}
             layer.edge_color = [LINE_COLOURS[kind] for kind in kinds]
@@ -144,6 +170,9 @@ class Overlays(QObject):
                 data, name=self._name(overlay), metadata={"overlay": str(overlay)}, **options
             )
             layer.events.visible.connect(self._on_eye)
+            if overlay is Overlay.MASK:
+                layer.events.paint.connect(self._on_edited)
+                layer.events.set_data.connect(self._on_edited)
             self._viewer.layers.append(layer)
         else:
             layer = self.layers[overlay]
@@ -151,7 +180,7 @@ class Overlays(QObject):
             self._place(layer)
         if overlay is not Overlay.MASK:
             layer.editable = False  # Each time, since new data makes a layer editable again.
-        layer.metadata[ORIGIN_KEY] = self.anchor.origin
+        layer.metadata[SOURCE_KEY] = self.anchor.source
         self._stack(self.anchor.layer)
         return layer
 
@@ -197,3 +226,4 @@ class Overlays(QObject):
                 del self.layers[overlay]
         if event.value.metadata.get("edited"):
             self._show_or_hide(Overlay.MASK)
+            self._on_edited()

@@ -10,7 +10,7 @@ from napari_tta.errors import TTAError
 
 
 class Part(Enum):
-    """No StrEnum, which a PySide6 combo box would give back as a plain string."""
+    """How much of an image a run covers. No StrEnum, which a PySide6 combo box would give back as a plain string."""
 
     WHOLE = "whole image"
     VISIBLE = "visible region"

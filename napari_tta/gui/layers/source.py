@@ -2,18 +2,24 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-ORIGIN_KEY = "napari_tta"
+from napari_tta.io.geometry import Geometry
+
+SOURCE_KEY = "napari_tta"
 
 
 @dataclass(frozen=True, eq=False)
 class LayerSource:
+    """Kept in a layer's metadata under `SOURCE_KEY`, so that a mask can be saved in its image's place."""
+
     axes: str
     """Of the layer's data."""
     order: tuple[int, ...]
     """For each of those axes, its place in the file."""
-    header: Any = None
+    shape: tuple[int, ...] = ()
+    """Of the data that `geometry` describes. A layer that was cropped keeps its metadata."""
+    geometry: Geometry | None = None
+    """Of a medical image, whose direction a layer cannot show."""
     path: Path | None = None
     checkpoint: Path | None = None
 

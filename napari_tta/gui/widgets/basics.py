@@ -15,6 +15,8 @@ ERROR_STYLE = "border-left: 3px solid #e8262b; padding-left: 4px;"
 
 
 class Dock(QWidget):
+    """A dock's contents, which know their viewer and hear when they are closed."""
+
     def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         # napari hands plugins a proxy, through which no layer is identical to itself.

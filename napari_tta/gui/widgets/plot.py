@@ -14,6 +14,8 @@ _MOST_TICKS = 8
 
 
 class Plot(pg.PlotWidget):
+    """A small line plot with a marker on one of its points."""
+
     picked = Signal(int)
 
     def __init__(self) -> None:

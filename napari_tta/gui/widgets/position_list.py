@@ -6,6 +6,8 @@ from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
 
 class PositionList(QTreeWidget):
+    """Rows of text, of which a click or a key chooses one."""
+
     chosen = Signal(int)
 
     def __init__(self, headings: list[str]) -> None:

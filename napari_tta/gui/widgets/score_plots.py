@@ -13,6 +13,8 @@ _COLUMNS = 2
 
 
 class ScorePlots(QWidget):
+    """A grid of plots that share their points and their marker."""
+
     picked = Signal(int)
 
     def __init__(self, scores: Sequence[Score]) -> None:

@@ -20,6 +20,8 @@ def title_of(name: str) -> str:
 
 
 class SettingControl(QWidget):
+    """The title and the editor of one setting."""
+
     changed = Signal()
 
     def __init__(self, name: str, about: SettingInfo) -> None:

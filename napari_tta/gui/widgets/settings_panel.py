@@ -15,6 +15,8 @@ SHOWN_ELSEWHERE = "continual"
 
 
 class SettingsPanel(QWidget):
+    """A section of controls for each group of settings."""
+
     changed = Signal(str)
 
     def __init__(self, settings: Settings) -> None:

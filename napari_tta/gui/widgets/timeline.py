@@ -11,6 +11,8 @@ _PLAY_INTERVAL_MS = 600
 
 
 class Timeline(QWidget):
+    """The slider says which step is asked for, and its label which is on show."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -32,14 +34,16 @@ class Timeline(QWidget):
         self._refresh()
 
     def _refresh(self) -> None:
-        run, index = self._session.run, self._session.index
-        labels, planned = ([step.label for step in list(run.steps)], len(run.plan)) if run else ([], 0)
+        current, result = self._session.current, self._session.result
+        steps = len(current.run.steps) if current else 0
         with self.slider.changed.blocked():
-            self.slider.max = max(0, len(labels) - 1)
-            self.slider.value = index
-        self.label.setText(f"Step {index} of {planned} · {labels[index]}" if labels else "No steps yet")
-        self.slider.enabled = self.play.enabled = len(labels) > 1
-        if len(labels) < 2:
+            self.slider.max = max(0, steps - 1)
+            self.slider.value = self._session.index
+        self.label.setText(
+            f"Step {result.step.index} of {len(result.run.plan)} · {result.step.label}" if result else "No steps yet"
+        )
+        self.slider.enabled = self.play.enabled = steps > 1
+        if steps < 2:
             self._set_playing(False)
 
     def _toggle_play(self) -> None:

@@ -1,4 +1,4 @@
-"""What the Inspect dock's pages share: they show one subject, and get their contents from the worker."""
+"""What the Inspect dock's pages share: each describes the result on show, with the worker's help."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_tta.errors import TTAError, explained
+from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.jobs.session import Job, Session
 from napari_tta.gui.widgets.basics import plain_label
 from napari_tta.gui.widgets.plot import Plot
 
 
 class PageQuery(NamedTuple):
+    """Work for the worker's thread, and what shows its result on a page."""
+
     work: Callable[[], Any]
     show: Callable[[Any], None]
     on_failure: Callable[[str], None] | None = None
@@ -21,6 +24,8 @@ class PageQuery(NamedTuple):
 
 
 class Page(QWidget):
+    """A tab of the Inspect dock. It is emptied and filled again whenever what it depends on changes."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
@@ -29,31 +34,32 @@ class Page(QWidget):
         self.column.setContentsMargins(4, 6, 4, 4)
         self.column.setSpacing(4)
         self.queries: deque[PageQuery] = deque()
-        self._subject: object = object()
+        self._basis: object = object()
 
-    def subject(self) -> object:
-        """What the contents depend on; None while there is nothing to show."""
-        return None if self.session.is_running else self.session.step
+    def depends_on(self, result: Result) -> object:
+        """The contents are made again when this changes; None while there is nothing to show."""
+        return None if self.session.is_running else result.step
 
-    def begin(self) -> Iterable[PageQuery]:
-        """How to make the contents for a new subject."""
+    def begin(self, result: Result) -> Iterable[PageQuery]:
+        """How to make the contents."""
         raise NotImplementedError
 
     def empty(self) -> None:
         raise NotImplementedError
 
     def refresh(self) -> None:
-        subject = self.subject()
-        if subject != self._subject:
-            self._subject = subject
+        result = self.session.result
+        basis = result and self.depends_on(result)
+        if basis != self._basis:
+            self._basis = basis
             self.empty()
             self.note.setText("Working…")
-            self.queries = deque(() if subject is None else self.begin())
-        if subject is None:
+            self.queries = deque(self.begin(result) if result and basis else ())
+        if basis is None:
             self.note.setText("Waiting for the run to end…" if self.session.is_running else "There is no run yet.")
 
     def release(self) -> None:
-        self._subject, self.queries = None, deque()
+        self._basis, self.queries = None, deque()
         self.empty()
 
     def next_job(self) -> Job | None:

@@ -12,19 +12,21 @@ from qtpy.QtWidgets import QGridLayout, QLabel
 from napari_tta.engine.inspection import position_text
 from napari_tta.gui.inspect.navigator import Navigator
 from napari_tta.gui.inspect.pages.base import Page, PageQuery
+from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.jobs.session import Session
 from napari_tta.gui.widgets.position_list import PositionList
 
 if TYPE_CHECKING:
-    from napari_tta.engine.pseudo_breaks import PseudoBreak
+    from napari_tta.engine.pseudo_breaks import CloseUp, PseudoBreak
     from napari_tta.engine.step import Step
-    from napari_tta.engine.student import CloseUp
 
 _SIDE = 96
 _CAPTIONS = (("Original", "teacher sees"), ("Donor", "teacher sees"), ("Hard patch", "student sees"))
 
 
 class BreaksPage(Page):
+    """The list of pseudo-breaks, under pictures of the chosen one."""
+
     def __init__(self, session: Session, navigator: Navigator) -> None:
         super().__init__(session)
         self._navigator = navigator
@@ -52,9 +54,8 @@ class BreaksPage(Page):
         for label in self._captions:
             label.hide()
 
-    def begin(self) -> Iterator[PageQuery]:
-        if step := self.session.step:
-            yield PageQuery(lambda: step.pseudo_breaks, partial(self._show_list, step))
+    def begin(self, result: Result) -> Iterator[PageQuery]:
+        yield PageQuery(lambda: result.breaks, partial(self._show_list, result.step))
 
     def _show_list(self, step: "Step", breaks: "list[PseudoBreak]") -> None:
         self._breaks = breaks
@@ -66,16 +67,14 @@ class BreaksPage(Page):
             self.queries.append(self._close_up(step, 0))
 
     def _visit(self, number: int) -> None:
-        if step := self.session.step:
-            self._navigator.visit(step, self._breaks[number].centre)
+        if result := self.session.result:
+            self._navigator.visit(result, self._breaks[number].centre)
             self.queries.clear()
-            self.queries.append(self._close_up(step, number))
+            self.queries.append(self._close_up(result.step, number))
             self.session.inspect()
 
     def _close_up(self, step: "Step", number: int) -> PageQuery:
-        from napari_tta.engine.student import close_up
-
-        return PageQuery(partial(close_up, step, number), partial(self._show_patches, number))
+        return PageQuery(partial(step.close_up, number), partial(self._show_patches, number))
 
     def _show_patches(self, number: int, patches: "tuple[CloseUp, ...]") -> None:
         self.note.setText(f"Pseudo-break {number + 1} of {len(self._breaks)}. N visits the next.")

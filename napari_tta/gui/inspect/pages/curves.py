@@ -9,6 +9,7 @@ import numpy as np
 from napari_tta.engine.inspection import AGAINST_REFERENCE, Score, Scores, scores_of, slice_position
 from napari_tta.gui.inspect.navigator import Navigator
 from napari_tta.gui.inspect.pages.base import Page, PageQuery
+from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.jobs.session import Job, Session
 from napari_tta.gui.widgets.basics import button, row, scrolling
 from napari_tta.gui.widgets.plot import Plot
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class CurvesPage(Page):
+    """A plot of each score over the steps of the run."""
+
     def __init__(self, session: Session, navigator: Navigator) -> None:
         super().__init__(session)
         self.scores: list[Scores] = []
@@ -29,14 +32,14 @@ class CurvesPage(Page):
         self.column.addWidget(self.slices)
         self.plots.picked.connect(session.show)
 
-    def subject(self) -> object:
-        run = self.session.run
-        return (tuple(run.steps), self.session.comparisons.reference) if run and not self.session.is_running else None
+    def depends_on(self, result: Result) -> object:
+        painted = result.strokes and (result.step, result.strokes)
+        return None if self.session.is_running else (tuple(result.run.steps), result.view.against.reference, painted)
 
     def refresh(self) -> None:
         super().refresh()
         self.slices.refresh()
-        self.plots.mark(self.session.index)
+        self.plots.mark(self.session.result.step.index if self.session.result else None)
 
     def release(self) -> None:
         super().release()
@@ -49,13 +52,15 @@ class CurvesPage(Page):
         self.scores = []
         self.plots.draw([])
 
-    def begin(self) -> Iterator[PageQuery]:
-        assert self.session.run
-        steps, reference = list(self.session.run.steps), self.session.comparisons.reference
+    def begin(self, result: Result) -> Iterator[PageQuery]:
+        def score(step: "Step") -> Scores:
+            return scores_of(step, result.mask if step is result.step else step.mask, result.view.against.reference)
+
+        steps = list(result.run.steps)
         self.scores = [{} for _ in steps]
         # The two ends first, since they tell whether it helped.
         for step in dict.fromkeys([steps[-1], *steps]):
-            yield PageQuery(partial(scores_of, step, reference), partial(self._add, step.index))
+            yield PageQuery(partial(score, step), partial(self._add, step.index))
 
     def _add(self, index: int, scores: Scores) -> None:
         self.scores[index] = scores
@@ -64,6 +69,8 @@ class CurvesPage(Page):
 
 
 class SlicesPage(Page):
+    """A plot of ADIC over the slices of a stack."""
+
     def __init__(self, session: Session, navigator: Navigator) -> None:
         super().__init__(session)
         self._navigator = navigator
@@ -78,21 +85,21 @@ class SlicesPage(Page):
 
     def refresh(self) -> None:
         super().refresh()
-        run = self.session.run
-        self.setVisible(bool(run and len(run.workspace.samples) > 1))
+        result = self.session.result
+        self.setVisible(bool(result and len(result.step.image.samples) > 1))
 
     def empty(self) -> None:
         self.plot.draw([])
         self.plot.mark(None, "ADIC per slice")
         self.worst.enabled = False
 
-    def begin(self) -> Iterator[PageQuery]:
-        step = self.session.step
-        if step and len(step.workspace.samples) > 1:
+    def begin(self, result: Result) -> Iterator[PageQuery]:
+        step = result.step
+        if len(step.image.samples) > 1:
             yield PageQuery(lambda: step.slice_quality, partial(self._show, step))
 
     def _show(self, step: "Step", quality: np.ndarray) -> None:
-        box, stacked = step.workspace.subject.box, step.workspace.grid.stacked
+        box, stacked = step.image.box, step.image.grid.stacked
         starts = [box[axis].start if axis in box else 0 for axis in stacked]
         self._names = [",".join(map(str, np.add(place, starts))) for place in np.ndindex(quality.shape)]
         self.plot.draw(list(quality.flat), self._names)
@@ -103,6 +110,6 @@ class SlicesPage(Page):
         self._go_to(int(np.nanargmin(self.plot.values)))
 
     def _go_to(self, number: int) -> None:
-        if step := self.session.step:
-            self._navigator.go_to_slice(step, slice_position(step, number))
+        if result := self.session.result:
+            self._navigator.go_to_slice(result, slice_position(result.step, number))
             self.plot.mark(number, f"ADIC of slice {self._names[number]}:")

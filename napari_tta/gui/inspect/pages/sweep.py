@@ -9,6 +9,7 @@ from qtpy.QtCore import Signal
 from napari_tta.engine.inspection import AGAINST_REFERENCE, Score, Scores
 from napari_tta.engine.sweep import Sweep, values_over
 from napari_tta.gui.inspect.pages.base import Page, PageQuery
+from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.jobs.session import Session
 from napari_tta.gui.widgets.basics import button, combo, row, scrolling
 from napari_tta.gui.widgets.score_plots import ScorePlots
@@ -21,6 +22,8 @@ _NOT_SWEPT = ("heat_window", "tile")
 
 
 class SweepPage(Page):
+    """Runs once for each of several values of a setting, and plots the scores."""
+
     adopted = Signal(str, object)
 
     def __init__(self, session: Session) -> None:
@@ -39,17 +42,14 @@ class SweepPage(Page):
         self.setting.changed.connect(lambda: self.refresh())
         self.plots.picked.connect(self._adopt)
 
-    def subject(self) -> object:
+    def depends_on(self, result: Result) -> object:
         """All but the swept setting, so that the curves outlast the adoption of a value."""
-        request, run = self.session.request, self.session.run
-        if request is None or run is None:
-            return None
-        others = request.settings.model_dump(exclude={self.setting.value or ""})
-        reference = self.session.comparisons.reference
-        return run.workspace.subject, run.inherited.images, request.method, others, self.setting.value, reference
+        run, name, reference = result.run, self.setting.value, result.view.against.reference
+        others = run.settings.model_dump(exclude={name or ""})
+        return run.image, run.inherited.images, type(run.method), others, name, reference
 
     def refresh(self) -> None:
-        run = self.session.run
+        run = self.session.result.run if self.session.result else None
         names = [name for name in run.settings.descriptions() if name not in _NOT_SWEPT] if run else self._names
         if names != self._names:
             self._names = names
@@ -65,18 +65,19 @@ class SweepPage(Page):
         self.values, self.scores, self._failure = [], [], ""
         self.plots.draw([])
 
-    def begin(self) -> Iterator[PageQuery]:
+    def begin(self, result: Result) -> Iterator[PageQuery]:
         self.note.setText("Tries a setting over its range, with all others as in the run on show.")
         return iter(())
 
     def _start_or_stop(self) -> None:
-        run, name = self.session.run, self.setting.value
+        result, name = self.session.result, self.setting.value
         if self.queries:
             self.queries.clear()
-        elif run:
+        elif result:
+            run = result.run
             self.values = values_over(run.settings.descriptions()[name], self.count.value, getattr(run.settings, name))
             self.scores, self._failure = [{} for _ in self.values], ""
-            sweep = Sweep(run, name, self.session.comparisons.reference)
+            sweep = Sweep(run, name, result.view.against.reference)
             self.queries.extend(
                 PageQuery(partial(sweep.score, value), partial(self._add, index), partial(self._on_failure, value))
                 for index, value in enumerate(self.values)
@@ -98,5 +99,6 @@ class SweepPage(Page):
         self.note.setText((progress if self.queries else "Click a curve to adopt a value.") + self._failure)
 
     def _adopt(self, index: int) -> None:
-        if request := self.session.request:
-            self.adopted.emit(request.method, request.settings.changed(**{self.setting.value: self.values[index]}))
+        if result := self.session.result:
+            choices = result.request.choices
+            self.adopted.emit(choices.method, choices.settings.changed(**{self.setting.value: self.values[index]}))
