@@ -1,5 +1,6 @@
 name: napari-tta
-display_name: Test-Time Adaptation
+# As the name, because napari opens a dock a second time if the menu knows it by another name than Python does.
+display_name: napari-tta
 categories: [Segmentation]
 contributions:
   commands:
@@ -13,7 +14,7 @@ contributions:
       title: Adapt a segmentation model to a folder of images
       python_name: napari_tta.gui.batch.dock:BatchDock
     - id: napari-tta.read
-      title: Read NIfTI, calibrated TIFF or a folder of slices
+      title: Read a microscope's or a scanner's file, or a folder of slices
       python_name: napari_tta.gui.reader:get_reader
     - id: napari-tta.write_labels
       title: Write a mask in its image's place
@@ -30,10 +31,11 @@ contributions:
       tabify: true
   readers:
     - command: napari-tta.read
-      filename_patterns: ["*.nii", "*.nii.gz", "*.tif", "*.tiff"]
+      filename_patterns: ["*.nii", "*.nii.gz", "*.tif", "*.tiff", "*.lsm", "*.stk", "*.nd2", "*.lif", "*.czi", "*.dcm",
+        "*.dicom", "*.ima", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.hdr", "*.img"]
       accepts_directories: true
   writers:
     - command: napari-tta.write_labels
       display_name: Mask with spacing and affine
       layer_types: [labels]
-      filename_extensions: [.tif, .tiff, .nii.gz, .nii, .png]
+      filename_extensions: [.tif, .tiff, .nii.gz, .nii, .nrrd, .mha, .png]

@@ -38,7 +38,7 @@ def api(vessel_checkpoint):
 
 def test_every_overlay_follows_the_slider_and_equals_the_api(ready, api):
     shown = []
-    ready.dock.session.shown.connect(lambda frame: shown.append(frame.step.index))
+    ready.dock.session.shown.connect(lambda frame: frame and shown.append(frame.step.index))
     ready.toggle(*HIDDEN_AT_FIRST)
     ready.run()
     assert list(dict.fromkeys(shown)) == list(range(7))
@@ -67,7 +67,7 @@ def test_play_shows_each_step_in_turn(ready):
     ready.set(stage1_iterations=1, stage2_iterations=1)
     ready.run()
     shown = []
-    ready.dock.session.shown.connect(lambda frame: shown.append(frame.step.index))
+    ready.dock.session.shown.connect(lambda frame: frame and shown.append(frame.step.index))
     ready.click(ready.dock.timeline.play)
     ready.qtbot.waitUntil(lambda: ready.dock.timeline.play.text == "Play", timeout=30_000)
     ready.wait()

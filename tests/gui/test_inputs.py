@@ -4,8 +4,10 @@ import json
 import shutil
 
 import dask.array as da
+import nibabel as nib
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
 from qtpy.QtCore import Qt
@@ -13,7 +15,8 @@ from qtpy.QtCore import Qt
 import napari_tta as tta
 from napari_tta.analysis.overlap import dice
 from napari_tta.gui.layers.regions import Part
-from tests.samples import tiny_unet, vessels
+from tests.io.test_files import OBLIQUE, assert_same_place
+from tests.samples import organs, tiny_unet, vessels
 
 IMAGE, TRUTH = vessels((200, 260), lines=6)
 
@@ -124,6 +127,40 @@ def test_tuning_on_a_part_and_then_running_on_the_whole(user, vessel_checkpoint)
     user.run()
     assert user.mask.data.shape == source.data.shape
     np.testing.assert_allclose(first_pixel(user.mask), first_pixel(source))
+
+
+def test_each_image_of_a_file_is_a_layer_whose_channel_can_be_chosen(user, vessel_checkpoint, tmp_path):
+    with tifffile.TiffWriter(tmp_path / "plate.ome.tif") as file:
+        for name in ("A1", "A2"):
+            about = {"axes": "CYX", "Name": name, "Channel": {"Name": ["DAPI", "GFP"]}}
+            file.write(np.stack([IMAGE[::-1], IMAGE]), metadata=about)
+    layers = user.viewer.open(tmp_path / "plate.ome.tif", plugin="napari-tta")
+    assert [layer.name for layer in layers] == ["plate_A1", "plate_A2"]
+    user.browse(vessel_checkpoint)
+    user.dock.methods.method.value = "ptbn"
+    user.run()
+    assert "choose a channel (0 DAPI, 1 GFP)" in user.message
+    user.dock.images.channel.native.setCurrentText("1 GFP")
+    user.run()
+    assert dice(user.mask.data[0] > 0, TRUTH) > 0.8
+    user.export("Settings", tmp_path / "s.json")
+    user.dock.images.channel.value = 0
+    user.load_settings(tmp_path / "s.json")
+    assert user.dock.images.channel.value == 1
+
+
+def test_a_new_labels_layer_is_saved_in_the_place_of_its_image(user, tmp_path):
+    nib.save(nib.Nifti1Image(organs()[0].T, OBLIQUE), tmp_path / "heart.nii.gz")
+    (image,) = user.viewer.open(tmp_path / "heart.nii.gz", plugin="napari-tta")
+    user.viewer._new_labels()
+    labels = user.viewer.layers[-1]
+    labels.data[1, 2, 3] = 1
+    labels.save(str(tmp_path / "new.nii.gz"), plugin="napari-tta")
+    assert_same_place(tmp_path / "heart.nii.gz", tmp_path / "new.nii.gz")
+    assert nib.load(tmp_path / "new.nii.gz").dataobj[3, 2, 1] == 1
+    image.translate = np.add(image.translate, 3)
+    with pytest.raises(tta.TTAError, match="place in the patient is unknown"):
+        labels.save(str(tmp_path / "moved.nii.gz"), plugin="napari-tta")
 
 
 def test_a_folder_of_slices_opens_as_one_stack(user, tmp_path):

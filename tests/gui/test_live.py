@@ -40,7 +40,7 @@ def test_the_newest_value_wins_and_work_on_older_ones_is_dropped(tiny, updates, 
     tiny.set(break_weight=2)
     tiny.qtbot.waitUntil(reached.is_set, timeout=60_000)
     shown = []
-    tiny.dock.session.shown.connect(lambda frame: shown.append(frame.step.settings.break_weight))
+    tiny.dock.session.shown.connect(lambda frame: frame and shown.append(frame.step.settings.break_weight))
     for weight in (3, 4, 5):
         tiny.set(break_weight=weight)
     go_on.set()

@@ -15,7 +15,6 @@ from napari_tta.gui.layers.layer_image import LayerImage
 from napari_tta.gui.layers.overlays import Overlays, is_overlay
 from napari_tta.gui.widgets.basics import agreed, button, form, plain_label, row
 from napari_tta.io.atomic import refuse_to_replace
-from napari_tta.io.files import split_name
 
 _HELP = {
     "Mask": "The mask on show, with what you have painted on it, as TIFF, NIfTI or PNG.",
@@ -60,8 +59,7 @@ class ExportPanel(QWidget):
     def _describe(self, name: str) -> Export:
         if (result := self._session.result) is None:
             raise TTAError("There is nothing to export yet: press Run.")
-        source = result.anchor.source.path
-        stem = split_name(source)[0] if source else "image"
+        source, stem = result.anchor.source.path, result.anchor.source.stem or "image"
         if name != "Mask":
             return step_exports(result, stem)[name]
         layer = self._overlays.edits.shown or self._overlays.layers.get(Overlay.MASK)

@@ -9,11 +9,10 @@ from napari.layers import Labels
 
 from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.writer import write_labels
-from napari_tta.io.files import mask_suffix, split_name
-from napari_tta.io.formats import nifti
+from napari_tta.io.files import mask_suffix
 from napari_tta.methods.settings import Settings
 
-MAP_SUFFIXES = (".tif", ".tiff", ".nii.gz", ".nii")
+MAP_SUFFIXES = (".tif", ".tiff", ".nii.gz", ".nii", ".nrrd", ".mha")
 
 
 @dataclass(frozen=True)
@@ -44,12 +43,13 @@ def step_exports(result: Result, stem: str) -> dict[str, Export]:
 
     run, step, layer_source = result.run, result.step, result.request.image.source
     source = layer_source.path
-    suffix = split_name(source)[1] if source and split_name(source)[1] in nifti.SUFFIXES else ".tif"
+    suffix = mask_suffix(source).replace(".png", ".tif") if source else ".tif"
 
     def write_settings(path: Path) -> str | None:
-        is_typed = result.request.choices.image.axes
-        axes = layer_source.in_file_order(run.axes[: len(layer_source.order)]) if is_typed else None
-        file = result.adapter.settings_file(axes, run.settings_until(step.index).changed(tile=run.tile))
+        chosen = result.request.choices.image
+        axes = layer_source.in_file_order(chosen.axes.upper()) if chosen.axes else None
+        settings = run.settings_until(step.index).changed(tile=run.tile)
+        file = result.adapter.settings_file(axes, settings, chosen.channel)
         if step.index == 0:  # Some methods have no setting that leaves their one iteration out.
             file = file.changed(method="source", settings={key: file.settings[key] for key in Settings.model_fields})
         file.write(path)

@@ -1,6 +1,7 @@
 """The choice of image: its layer or layers, its axes, its level and the part of it to work on."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from magicgui.widgets import ComboBox, LineEdit
@@ -17,6 +18,7 @@ from napari_tta.gui.layers.overlays import is_overlay
 from napari_tta.gui.layers.regions import Part, bounds_of
 from napari_tta.gui.layers.source import LayerSource
 from napari_tta.gui.widgets.basics import combo, row
+from napari_tta.io.scan import Channel, Scan
 
 _MOST_LAYERS = 8
 
@@ -29,7 +31,10 @@ class ImagePanel(QObject):
     def __init__(self, viewer: ViewerModel, rows: QFormLayout) -> None:
         super().__init__()
         self._viewer, self._rows, self._channels = viewer, rows, 1
+        self._named: Scan | None = None
+        """The chosen layer with its axes, if those can be named."""
         self.layer = combo(self._choices, "The image to segment.")
+        self.channel = combo(self._channel_choices, "The channel that shows the structure.")
         self.axes = LineEdit(tooltip="A letter of TZYXC for each axis of the layer. Leave it empty to take the guess.")
         self.axes.native.setFixedWidth(56)
         self.part = combo([(part.value, part) for part in Part], "Tune on a part, then run on the whole.")
@@ -39,11 +44,12 @@ class ImagePanel(QObject):
             for channel in range(2, _MOST_LAYERS + 1)
         ]
         self._more_row = row(*self.more_layers)
-        rows.addRow("Image", row(self.layer, QLabel("Axes"), self.axes, stretch=0))
+        rows.addRow("Image", row(self.layer, self.channel, QLabel("Axes"), self.axes, stretch=0))
         rows.addRow("Channel 2…", self._more_row)
         rows.addRow("Level", self.level.native)
         self.layer.changed.connect(self._on_layer)
-        for control in (self.axes, self.level, *self.more_layers):
+        self.axes.changed.connect(self._refresh)
+        for control in (self.channel, self.level, *self.more_layers):
             control.changed.connect(lambda: self.changed.emit())
         for event in self._layer_events():
             event.connect(self._on_layers)
@@ -58,7 +64,8 @@ class ImagePanel(QObject):
         if (layer := self.layer.value) is None:
             return None
         others = tuple(box.value for box in self._offered_boxes() if box.value is not None)
-        return ImageChoice(layer, others, self.level.value or 0, self.axes.value.strip() or None, tuple(layer.scale))
+        level, axes = self.level.value or 0, self.axes.value.strip() or None
+        return ImageChoice(layer, others, level, axes, self.channel.value, tuple(layer.scale))
 
     def bounds(self) -> Bounds | None:
         return bounds_of(self.part.value, self._viewer, self.layer.value, self.level.value or 0)
@@ -71,6 +78,12 @@ class ImagePanel(QObject):
     @file_axes.setter
     def file_axes(self, axes: str | None) -> None:
         self.axes.value = self._reordered(axes or "", LayerSource.in_layer_order)
+
+    def choose_channel(self, channel: Channel | None) -> None:
+        """By index or name. It stays unchosen in an image that lacks it."""
+        names = [name.casefold() for name in self._named.channel_labels] if self._named else []
+        wanted = (at for at, name in enumerate(names) if str(channel).casefold() in (str(at), name))
+        self.channel.value = next(wanted, None) if len(names) > 1 else None
 
     def _reordered(self, axes: str, reorder: Callable[[LayerSource, str], str]) -> str:
         source = LayerImage.from_layer(self.layer.value).source if self.layer.value is not None else None
@@ -104,19 +117,25 @@ class ImagePanel(QObject):
         self.level.reset_choices()
         self._refresh()
 
-    def _guess(self) -> str:
-        try:
-            return LayerImage.from_layer(self.layer.value).guessed_axes(self._channels) if self.layer.value else ""
-        except TTAError:
-            return "?"  # Run will say why.
+    def _channel_choices(self, _: object = None) -> list[tuple[str, int | None]]:
+        names = self._named.channel_labels if self._named else ()
+        return [("all channels", None)] + [(f"{at} {name}".strip(), at) for at, name in enumerate(names) if names[1:]]
 
     def _offered_boxes(self) -> list[ComboBox]:
         """Further layers are offered where the model needs channels that this one lacks."""
-        needs_more = self.layer.value is not None and "C" not in self._guess() and len(self._choices()) > 1
+        needs_more = (
+            self.layer.value is not None and not (self._named and "C" in self._named.axes) and len(self._choices()) > 1
+        )
         return self.more_layers[: self._channels - 1] if needs_more else []
 
     def _refresh(self) -> None:
-        self.axes.native.setPlaceholderText(self._guess())
+        self._named, layer = None, self.layer.value
+        with suppress(TTAError):  # Run will say why.
+            self._named = layer and LayerImage.from_layer(layer).named(self.axes.value.strip(), self._channels)
+        self.axes.native.setPlaceholderText(self._named.axes if self._named else "")
+        with self.channel.changed.blocked():
+            self.channel.reset_choices()
+        self.channel.native.setVisible(len(self.channel.choices) > 1)
         offered = self._offered_boxes()
         for box in self.more_layers:
             box.native.setHidden(box not in offered)

@@ -34,6 +34,7 @@ class SettingsFiles(QObject):
             settings=self._methods.settings.model_dump(),
             card=self._models.choice.card,
             axes=self._images.file_axes,
+            channel=self._images.channel.value,
         )
         self._exports.save(Export("settings.json", (".json",), file.write))
 
@@ -55,6 +56,7 @@ class SettingsFiles(QObject):
                 return
         self._models.replace_changes((file.assumed_card(model) if (model := self._models.model) else {}) | file.card)
         self._images.file_axes = file.axes
+        self._images.choose_channel(file.channel)
         self._methods.adopt(file.method, settings)
         self.told.emit(f"Loaded {Path(chosen).name}.")
         self.loaded.emit()

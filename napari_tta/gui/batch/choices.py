@@ -41,8 +41,10 @@ def bring_forward(widget: QWidget, tabbed_with: QWidget) -> None:
 
 
 def spec_of(dock: AdaptDock) -> AdapterSpec:
-    model, methods, axes = dock.models.choice, dock.methods, dock.images.file_axes
-    settings = SettingsFile.from_nearest_preset(methods.method.value, methods.settings, card=model.card, axes=axes)
+    model, methods, images = dock.models.choice, dock.methods, dock.images
+    settings = SettingsFile.from_nearest_preset(
+        methods.method.value, methods.settings, card=model.card, axes=images.file_axes, channel=images.channel.value
+    )
     return AdapterSpec(model.source, settings, trust=model.trust)
 
 
@@ -52,6 +54,7 @@ def described(spec: AdapterSpec) -> str:
     changes = [f"{name.replace('_', ' ')} {as_text(value)}" for name, value in chosen.settings.items()]
     method = [METHODS[chosen.method].title, f"{chosen.preset} preset", *_first_few(changes)]
     model = [Path(spec.model).name, *_first_few(card), *([f"axes {chosen.axes}"] if chosen.axes else [])]
+    model += [] if chosen.channel is None else [f"channel {chosen.channel}"]
     start = "continues from the last" if settings.is_continual else "starts from the source weights"
     return f"Model: {', '.join(model)}\nMethod: {', '.join(method)}\nEach image {start}."
 

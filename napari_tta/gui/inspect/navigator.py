@@ -7,6 +7,7 @@ from napari.layers import Points
 from napari_tta.engine.inspection import reach_of
 from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.layers.anchor import Anchor
+from napari_tta.gui.layers.layer_image import in_viewer_units
 
 _REACHES_IN_VIEW = 7
 _RING_IN_REACHES = 1.5
@@ -31,10 +32,11 @@ class Navigator:
     def visit(self, result: Result, position: np.ndarray) -> None:
         anchor = result.anchor
         point, reach = self._move_sliders(anchor, position), reach_of(result.step)
-        self._mark(anchor, point[-len(anchor.shape) :], _RING_IN_REACHES * reach)
+        unit = in_viewer_units(anchor.layer, self._viewer.dims)
+        self._mark(anchor, point[-len(unit) :] / unit, _RING_IN_REACHES * reach)
         camera = self._viewer.scene.camera
         camera.center = tuple(point[list(self._viewer.dims.displayed)])
-        camera.zoom = min(self._viewer.canvas.size) / (_REACHES_IN_VIEW * reach)
+        camera.zoom = min(self._viewer.canvas.size) / (_REACHES_IN_VIEW * reach * unit[-1])
 
     def unmark(self) -> None:
         """The ring's layer stays, because napari may be in the middle of removing others."""
@@ -49,7 +51,7 @@ class Navigator:
         """Returns the point in all of the viewer's axes. The channel's slider stays where it is."""
         dims = self._viewer.dims
         point, first = np.array(dims.point, float), dims.ndim - len(anchor.shape)
-        for axis, value in enumerate(anchor.to_world(position)):
+        for axis, value in enumerate(anchor.to_world(position) * in_viewer_units(anchor.layer, dims)):
             if axis != anchor.channel_axis:
                 point[first + axis] = value
         dims.point = tuple(point)

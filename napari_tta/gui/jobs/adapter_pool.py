@@ -69,30 +69,31 @@ class AdapterPool:
 
         return choose_hardware().describe()
 
-    def open_run(self, request: Request) -> "tuple[Adapter, Run]":
-        """On the same image again, the run starts from the state before that image, and reuses what it can."""
-        (model, scan, region), method = self._inputs(request), request.choices.method
+    def open_run(self, request: Request) -> "tuple[Adapter, Run, str]":
+        """With the image's axes. On the same image again, the run starts from the state before that image."""
+        (model, scan, region, axes), method = self._inputs(request), request.choices.method
         if method not in self._streams:
             self._streams[method] = _Stream(napari_tta.Adapter(model, method))
         adapter = self._streams[method].adapter
         adapter.settings, adapter.network.before_pass = request.choices.settings, self._before_pass
-        return adapter, self._streams[method].open(request, scan, region)
+        return adapter, self._streams[method].open(request, scan, region), axes
 
     def network_input(self, request: Request) -> np.ndarray:
         from napari_tta.preprocessing.prepared import prepare
 
-        model, scan, region = self._inputs(request)
+        model, scan, region, _ = self._inputs(request)
         return prepare(scan, model.card, region).samples.numpy().squeeze()
 
     def reset(self) -> None:
         self._streams = {}
 
-    def _inputs(self, request: Request) -> "tuple[Model, Scan, list[slice] | None]":
+    def _inputs(self, request: Request) -> "tuple[Model, Scan, list[slice] | None, str]":
         from napari_tta.preprocessing.prepared import widened
 
-        model = self.load(request.choices.model)
-        scan = request.image.scan(request.choices.image.axes, model.card.image_channels)
+        model, chosen = self.load(request.choices.model), request.choices.image
+        whole = request.image.scan(chosen.axes, model.card.image_channels)
+        scan = whole if chosen.channel is None else whole.with_channel(chosen.channel)
         if request.bounds is None:
-            return model, scan, None
-        region = [slice(*ends) for axis, ends in zip(scan.axes, request.bounds, strict=False) if axis != "C"]
-        return model, scan, widened(region, scan, model.card)
+            return model, scan, None, whole.axes
+        region = [slice(*ends) for axis, ends in zip(whole.axes, request.bounds, strict=False) if axis != "C"]
+        return model, scan, widened(region, scan, model.card), whole.axes

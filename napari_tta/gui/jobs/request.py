@@ -29,6 +29,7 @@ class ImageChoice:
     other_channels: tuple[Image, ...]
     level: int
     axes: str | None
+    channel: int | None
     scale: tuple[float, ...]
 
     def read(self) -> LayerImage:

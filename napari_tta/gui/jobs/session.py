@@ -298,13 +298,13 @@ class Session(QObject):
         since = time.monotonic() - (self._live_frame_at or 0)
         return min(since, self.timer.seconds_left(run) or math.inf) < _LIVE_FRAME_SECONDS
 
-    def _on_opened(self, request: Request, opened: "tuple[Adapter, Run]") -> None:
-        adapter, run = opened
+    def _on_opened(self, request: Request, opened: "tuple[Adapter, Run, str]") -> None:
+        adapter, run, axes = opened
         if self._open is None or self._open.run.image is not run.image:
             self.timer, self._rendered = IterationTimer(), set()
         if self.is_running:
             self._scored.clear()
-        anchor = Anchor.of(request.choices.image.layer, request.image, run, adapter.model.path)
+        anchor = Anchor.of(request.choices.image.layer, request.image, axes, run, adapter.model.path)
         self._to_open, self._open = None, OpenRun(request, adapter, run, anchor)
         self.comparisons = Comparisons()  # Whoever gave them knows whether they fit this run, and gives them again.
         self.opened.emit()

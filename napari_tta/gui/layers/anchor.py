@@ -1,6 +1,6 @@
 """Where a run's arrays lie in the viewer: on a level of a layer, from a corner on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -29,12 +29,14 @@ class Anchor:
     """Empty for the whole image."""
 
     @classmethod
-    def of(cls, layer: Layer, image: LayerImage, run: "Run", checkpoint: "Path | None") -> Self:
+    def of(cls, layer: Layer, image: LayerImage, axes: str, run: "Run", checkpoint: "Path | None") -> Self:
+        """`axes` are the image's, of which the run may have left the channels out."""
         ndim, box, geometry = len(image.units), run.image.box, run.image.scan.geometry
-        axes, whole = run.axes[:ndim], tuple(image.data.shape[:ndim])
+        axes, whole = axes[:ndim], tuple(image.data.shape[:ndim])
         shape = tuple(len(box[axis]) if axis in box else length for axis, length in zip(axes, whole, strict=True))
         oriented = geometry if geometry.is_oriented else None
-        source = LayerSource(axes, image.source.order[:ndim], shape, oriented, image.source.path, checkpoint)
+        order = image.source.order[:ndim]
+        source = replace(image.source, axes=axes, order=order, shape=shape, geometry=oriented, checkpoint=checkpoint)
         return cls(layer, source, image.level, whole, box)
 
     @property

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from napari.components import Dims
 from napari.layers import Layer
 from napari.utils.transforms import Affine
 
 from napari_tta.errors import TTAError
 from napari_tta.gui.layers.source import SOURCE_KEY, LayerSource
-from napari_tta.io.axes import guess_axes, with_axes
+from napari_tta.io.axes import with_axes
+from napari_tta.io.files import split_name
 from napari_tta.io.geometry import Geometry
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 from napari_tta.io.units import convert_length, length_unit
@@ -28,6 +30,14 @@ def placement_of(layer: Layer, level: int = 0, corner: Sequence[int] | None = No
     factors = np.array(layer.downsample_factors[level])
     start = (np.add(corner or 0, 0.5) * factors) - 0.5
     return placement | {"scale": layer.scale * factors, "translate": own_transform(placement)(start)}
+
+
+def in_viewer_units(layer: Layer, dims: Dims) -> np.ndarray:
+    """For each axis of the layer, its unit in the viewer's, which is the smallest of all layers' where they differ."""
+    if dims.units is None:
+        return np.ones(layer.ndim)
+    pairs = zip(layer.units, dims.units[-layer.ndim :], strict=True)
+    return np.array([(1 * own).m_as(common) for own, common in pairs])
 
 
 def own_transform(placement: dict[str, Any]) -> Affine:
@@ -54,9 +64,10 @@ class LayerImage:
         data = layer.data[level] if layer.multiscale else layer.data
         image = cls.from_attributes(data, attributes | {"multiscale": False, "rgb": getattr(layer, "rgb", False)})
         path = image.source.path or (Path(layer.source.path).absolute() if layer.source.path else None)
-        # One file can hold several images. napari numbers a name that is taken.
-        key = (path, re.sub(r" \[\d+\]$", "", layer.name)) if path else layer.unique_id
-        return replace(image, source=replace(image.source, path=path), level=level, key=key)
+        stem = image.source.stem or (split_name(path)[0] if path else "")
+        # Another plugin may have made several layers of one file. napari numbers a name that is taken.
+        key = (path, image.source.stem or re.sub(r" \[\d+\]$", "", layer.name)) if path else layer.unique_id
+        return replace(image, source=replace(image.source, path=path, stem=stem), level=level, key=key)
 
     def with_channels(self, layers: Sequence[Layer]) -> Self:
         """Further channels, each in a layer of its own."""
@@ -79,13 +90,15 @@ class LayerImage:
         """Whether both have the same pixels in the viewer."""
         return other.data.shape == self.data.shape and np.allclose(other.to_world, self.to_world)
 
-    def guessed_axes(self, channels: int) -> str:
-        return guess_axes(self.data.shape, self.source.axes, channels)
+    def named(self, axes: str | None, channels: int) -> Scan:
+        """With the user's axes, or those guessed for a model with so many channels. It reads no pixel."""
+        source = self.source
+        bare = Scan(self.data, source.axes, source.geometry or Geometry(), source.path, self.rgb, source.channel_names)
+        return with_axes(bare, axes, channels)
 
     def scan(self, axes: str | None, channels: int) -> Scan:
-        data, oriented = self.data if hasattr(self.data, "chunks") else np.asarray(self.data), self.source.geometry
-        bare = Scan(data, self.source.axes, oriented or Geometry(), self.source.path, self.rgb)
-        scan = with_axes(bare, axes, 1 if self.other_channels else channels)
+        data = self.data if hasattr(self.data, "chunks") else np.asarray(self.data)
+        scan = replace(self.named(axes, 1 if self.other_channels else channels), data=data)
         if self.other_channels:
             scan = replace(scan, data=np.stack([data, *self.other_channels], axis=-1), axes=scan.axes + "C")
         units = {axis: unit for axis, unit in zip(scan.axes, self.units, strict=False) if axis in "ZYX"}
@@ -99,7 +112,7 @@ class LayerImage:
             }
 
         spacing, origin = by_axis(np.linalg.norm(self.to_world[:-1, :-1], axis=0)), by_axis(self.to_world[:-1, -1])
-        if oriented:
+        if self.source.geometry:
             return replace(scan, geometry=scan.geometry.with_spacing({**scan.geometry.spacing, **spacing}))
         return replace(scan, geometry=Geometry(spacing, origin, unit=unit))
 

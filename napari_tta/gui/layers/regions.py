@@ -7,6 +7,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Shapes
 
 from napari_tta.errors import TTAError
+from napari_tta.gui.layers.layer_image import in_viewer_units
 
 
 class Part(Enum):
@@ -26,7 +27,7 @@ def bounds_of(part: Part, viewer: ViewerModel, layer: Image, level: int) -> tupl
     # napari lines a layer's axes up with the viewer's last ones.
     displayed = [axis - (viewer.dims.ndim - layer.ndim) for axis in viewer.dims.displayed]
     displayed = [axis for axis in displayed if axis >= 0]
-    position = np.round(np.asarray(layer.world_to_data(viewer.dims.point)) / factors[level]).clip(0, shape - 1)
+    position = np.round(_in_data(viewer.dims.point, viewer, layer) / factors[level]).clip(0, shape - 1)
     corners = np.array([position, position + 1])
     if part is Part.SLICE:
         within = np.array([0 * shape, shape])
@@ -38,10 +39,15 @@ def bounds_of(part: Part, viewer: ViewerModel, layer: Image, level: int) -> tupl
     return tuple((int(start), int(stop)) for start, stop in corners.T)
 
 
+def _in_data(point: tuple[float, ...], viewer: ViewerModel, layer: Image) -> np.ndarray:
+    return np.asarray(layer.world_to_data(point[-layer.ndim :] / in_viewer_units(layer, viewer.dims)))
+
+
 def _drawn_box(viewer: ViewerModel, layer: Image) -> np.ndarray:
     shapes = next((one for one in reversed(viewer.layers) if isinstance(one, Shapes) and one.data), None)
     if shapes is None:
         raise TTAError("Draw a rectangle in a Shapes layer first.")
     vertices = shapes.data[max(shapes.selected_data, default=-1)]
-    points = [layer.world_to_data((*viewer.dims.point[: -shapes.ndim], *shapes.data_to_world(one))) for one in vertices]
+    drawn = (np.multiply(shapes.data_to_world(one), in_viewer_units(shapes, viewer.dims)) for one in vertices)
+    points = [_in_data((*viewer.dims.point[: -shapes.ndim], *one), viewer, layer) for one in drawn]
     return np.array([np.min(points, axis=0), np.max(points, axis=0)])

@@ -21,6 +21,9 @@ class LayerSource:
     geometry: Geometry | None = None
     """Of a medical image, whose direction a layer cannot show."""
     path: Path | None = None
+    stem: str = ""
+    """The file's, with the image's name if the file holds several."""
+    channel_names: tuple[str, ...] = ()
     checkpoint: Path | None = None
 
     def in_file_order(self, axes: str) -> str:
