@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from skimage.measure import label
 
 from napari_tta.analysis.places import connections, doubtful_spots, open_gaps
+from tests.tubes import draw
 
 PLANE = np.ones(2), 16
 
@@ -28,6 +30,26 @@ def test_a_gap_is_found_in_its_middle_and_weighs_what_it_cuts_off():
     assert spot.weight == 3 * 25
 
 
+def test_a_gap_has_the_ends_and_the_width_with_which_to_join_it():
+    (gap,) = open_gaps(BROKEN, np.array([0.5, 0.5]), 8)
+    np.testing.assert_allclose(sorted(gap.ends.tolist()), [(20, 28), (20, 37)], atol=1)
+    assert gap.width == pytest.approx(1.5)
+    joined = draw(BROKEN.copy(), *gap.ends, 1.5)
+    assert (joined == LINE).all()
+
+
+@pytest.mark.parametrize("depth", [None, 3])
+def test_an_end_beside_the_middle_of_another_branch_is_a_gap(depth):
+    mask = drawn(np.s_[17:24, 5:95], np.s_[30:75, 49:52])
+    if depth:
+        mask = np.pad(np.repeat(mask[None], depth, axis=0), 3)
+    (gap,) = open_gaps(mask, np.ones(mask.ndim), 16)
+    np.testing.assert_allclose(gap.ends[:, -2:] - (depth or 0), [(31, 50), (20, 50)], atol=1.1)
+    assert gap.width == pytest.approx(3, rel=0.15)
+    assert label(draw(mask, *gap.ends, gap.width / 2)).max() == 1
+    assert open_gaps(mask, np.ones(mask.ndim), 16) == []
+
+
 def test_a_short_gap_weighs_more_than_a_long_one():
     (short,), (long,) = (open_gaps(mask, *PLANE) for mask in (BROKEN, BROKEN & ~drawn(np.s_[:, 30:41])))
     assert short.weight > long.weight > 0
@@ -42,8 +64,9 @@ def test_a_short_gap_weighs_more_than_a_long_one():
         drawn(np.s_[19:22, 5:30], np.s_[19:22, 60:95]),
         drawn(np.s_[19:22, 5:30], np.s_[27:30, 5:30]),
         drawn(np.s_[19:22, 5:15]),
+        drawn(np.s_[19:22, 5:95], np.s_[45:75, 49:52]),
     ],
-    ids=["whole", "empty", "full", "too far", "side by side", "two ends of one piece"],
+    ids=["whole", "empty", "full", "too far", "side by side", "two ends of one piece", "far from a side"],
 )
 def test_ends_that_do_not_face_each_other_across_a_gap_are_left_alone(mask):
     assert open_gaps(mask, *PLANE) == []

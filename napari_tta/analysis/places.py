@@ -1,5 +1,7 @@
 """Places in a plane or volume that deserve a look: gaps, and spots of doubt."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -7,16 +9,30 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.measure import label
 
-from napari_tta.analysis.topology import centrelines
-from napari_tta.analysis.tuning import GAP_MIN_FACING, LOW_ADIC
+from napari_tta.analysis.tracing.centrelines import centrelines_of
+from napari_tta.analysis.tracing.graph import SkeletonGraph
+from napari_tta.analysis.tracing.pixels import PixelSet
+from napari_tta.analysis.tracing.thinning import skeleton_of
+from napari_tta.analysis.tuning import GAP_MIN_FACING, LOW_ADIC, SIDE_MIN_FACING, SIDE_WEIGHT
 
 
-class Spot(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Spot:
     """A position in a plane or volume, in pixels, and how much it matters."""
 
     position: np.ndarray
     weight: float
     """In pixels: the structure that a gap cuts off, or the doubt that a spot holds."""
+
+
+@dataclass(frozen=True, eq=False)
+class Gap(Spot):
+    """A suspected break in a tube, with what it takes to join it. Its position lies midway."""
+
+    ends: np.ndarray
+    """(2, axes) in pixels: a loose end, and the loose end or the point of a centreline that it faces."""
+    width: float
+    """The diameter of the branch that ends here, in the spacing's unit."""
 
 
 class Connections(NamedTuple):
@@ -30,8 +46,12 @@ class Connections(NamedTuple):
 
 def connections(before: np.ndarray, after: np.ndarray, spacing: np.ndarray, reach: float) -> Connections:
     """Where a centreline of `after` joins pieces of `before` that are apart within `reach` of it."""
-    pieces, found = _Pieces(before, spacing, reach), Connections([], [])
-    links, (ends, headings) = label(centrelines(after) & ~before), _loose_ends(before, spacing, reach)
+    found = Connections([], [])
+    if not (after & ~before).any():
+        return found
+    ends = _LooseEnds(before, spacing)
+    pieces, before = _Pieces(ends.mask, spacing, reach), ends.mask
+    links = label(_drawn(skeleton_of(PixelSet.of(after).without_pinholes(), spacing)) & after & ~before)
     for number, bounds in enumerate(ndimage.find_objects(links), start=1):
         box = pieces.around(np.array([(part.start, part.stop - 1) for part in bounds]).T)
         link, corner = links[box] == number, [part.start for part in box]
@@ -39,29 +59,26 @@ def connections(before: np.ndarray, after: np.ndarray, spacing: np.ndarray, reac
         if cut_off := pieces.cut_off(landings, box):
             line = np.argwhere(link) + corner
             middle = line[np.linalg.norm(line - line.mean(axis=0), axis=1).argmin()]
-            is_near = KDTree(landings * spacing).query(ends * spacing)[0] <= reach / 2
-            facing = ends[is_near & (_cosines(headings, (middle - ends) * spacing) >= GAP_MIN_FACING)]
+            is_near = KDTree(landings * spacing).query(ends.points)[0] <= reach / 2
+            facing = ends.pixels[is_near & (_cosines(ends.headings, middle * spacing - ends.points) >= GAP_MIN_FACING)]
             (found.end_to_end if pieces.cut_off(facing, box) else found.sideways).append(Spot(middle, cut_off))
     return found
 
 
-def open_gaps(mask: np.ndarray, spacing: np.ndarray, reach: float) -> list[Spot]:
-    """Ends of centrelines that face each other across background, at most `reach` apart. The nearer weigh more."""
-    pieces, (points, headings) = _Pieces(mask, spacing, reach), _loose_ends(mask, spacing, reach)
-    first, second = KDTree(points * spacing).query_pairs(reach, output_type="ndarray").T
-    across = (points[second] - points[first]) * spacing
-    lengths = np.linalg.norm(across, axis=1)
-    facing = np.minimum(_cosines(headings[first], across), _cosines(headings[second], -across))
-    spots: list[Spot] = []
-    paired: set[int] = set()
-    for index in np.argsort(lengths):
-        pair = [first[index], second[index]]
-        if facing[index] < GAP_MIN_FACING or paired.intersection(pair):
+def open_gaps(mask: np.ndarray, spacing: np.ndarray, reach: float) -> list[Gap]:
+    """Loose ends that face another end, or a branch's side, across at most `reach`. The nearer weigh more."""
+    ends = _LooseEnds(mask, spacing)
+    lines, pieces = ends.lines, _Pieces(ends.mask, spacing, reach)
+    gaps: list[Gap] = []
+    joined: set[int] = set()
+    for pair, closeness, width in (*_end_to_end(ends, reach), *_end_to_side(ends, reach)):
+        if pair[0] in joined or pair[1] in joined:
             continue
-        if cut_off := pieces.cut_off(points[pair], pieces.around(points[pair])):
-            paired.update(pair)
-            spots.append(Spot(points[pair].mean(axis=0), cut_off * facing[index] * (1 - lengths[index] / reach)))
-    return spots
+        pixels, points = lines.pixels[pair], lines.paths.points[pair] / spacing
+        if cut_off := pieces.cut_off(pixels, pieces.around(pixels)):
+            joined.update(pair)
+            gaps.append(Gap(points.mean(axis=0), cut_off * closeness, points, width))
+    return gaps
 
 
 def doubtful_spots(quality: np.ndarray, spacing: np.ndarray, reach: float, most: int) -> list[Spot]:
@@ -104,14 +121,55 @@ class _Pieces:
         return float(sizes.sum() - sizes.max(initial=0))
 
 
-def _loose_ends(mask: np.ndarray, spacing: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
-    """The ends of the mask's centrelines, and the way in which each points: two arrays of (ends, axes)."""
-    skeleton = centrelines(mask)
-    points, lines = np.argwhere(skeleton), label(skeleton)[skeleton]
-    ends = np.flatnonzero(KDTree(points).query_ball_point(points, 1, p=np.inf, return_length=True) == 2)
-    tails = KDTree(points * spacing).query_ball_point(points[ends] * spacing, max(reach / 3, np.linalg.norm(spacing)))
-    middles = [points[tail][lines[tail] == lines[end]].mean(axis=0) for end, tail in zip(ends, tails, strict=True)]
-    return points[ends], (points[ends] - np.reshape(middles, (-1, mask.ndim))) * spacing
+class _LooseEnds:
+    """The tips of a mask's centrelines, which are those that `trace` finds.
+
+    For each: its number among the centrelines' points, its point in the spacing's unit, a pixel of the mask
+    beside it, the unit vector in which it heads, and its branch's width.
+    """
+
+    def __init__(self, mask: np.ndarray, spacing: np.ndarray) -> None:
+        graph = SkeletonGraph(PixelSet.of(mask), np.asarray(spacing, float))
+        self.lines = lines = centrelines_of(graph, {})
+        self.mask = mask | _drawn(graph.skeleton)  # A centreline may run through a pinhole.
+        self.numbers, self.headings = lines.paths.ends[lines.is_tip], lines.headings[lines.is_tip]
+        self.points, self.pixels = lines.paths.points[self.numbers], lines.pixels[self.numbers]
+        self.widths = lines.paths.means(lines.widths)[lines.paths.owners[self.numbers]]
+
+
+_Candidate = tuple[list[int], float, float]
+"""The numbers of two points of the centrelines, how well they fit from 0 to 1, and the width of a join."""
+
+
+def _end_to_end(ends: _LooseEnds, reach: float) -> Iterator[_Candidate]:
+    """The nearest first."""
+    pairs = KDTree(ends.points).query_pairs(reach, output_type="ndarray")
+    first, second = pairs.T
+    across = ends.points[second] - ends.points[first]
+    lengths = np.linalg.norm(across, axis=1)
+    facing = np.minimum(_cosines(ends.headings[first], across), _cosines(ends.headings[second], -across))
+    for index in np.argsort(lengths):
+        if facing[index] >= GAP_MIN_FACING:
+            fit = facing[index] * (1 - lengths[index] / reach)
+            yield ends.numbers[pairs[index]].tolist(), fit, float(ends.widths[pairs[index]].mean())
+
+
+def _end_to_side(ends: _LooseEnds, reach: float) -> Iterator[_Candidate]:
+    """For each end, the point of a centreline that lies nearest and straightest ahead."""
+    points, widths = ends.lines.paths.points, ends.lines.widths
+    for end, near in enumerate(KDTree(points).query_ball_point(ends.points, 2 * reach)):
+        across = points[near] - ends.points[end]
+        facing = _cosines(ends.headings[[end]], across)
+        lengths = (np.linalg.norm(across, axis=1) - widths[near] / 2).clip(0)
+        fits = np.where(facing >= SIDE_MIN_FACING, facing * (1 - lengths / reach), 0)
+        if fits.max() > 0:
+            yield [int(ends.numbers[end]), near[fits.argmax()]], SIDE_WEIGHT * fits.max(), float(ends.widths[end])
+
+
+def _drawn(pixels: PixelSet) -> np.ndarray:
+    mask = np.zeros(pixels.shape, bool)
+    mask[tuple(pixels.coordinates(pixels.keys).T)] = True
+    return mask
 
 
 def _cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:

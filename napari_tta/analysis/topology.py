@@ -3,9 +3,8 @@
 import itertools
 
 import numpy as np
+import skimage  # Loads its parts on first use, which saves `napari-tta measure` a third of a second.
 from scipy import ndimage
-from skimage.measure import euler_number, label
-from skimage.morphology import skeletonize
 
 from napari_tta.analysis.boxes import trimmed
 
@@ -20,7 +19,7 @@ def betti_numbers(mask: np.ndarray) -> tuple[int, ...]:
     """Of a plane, its components and loops. Of a volume, its components, loops and cavities."""
     (mask,) = trimmed(mask)
     components = count_components(mask)
-    euler = int(euler_number(mask.astype(bool), connectivity=mask.ndim))
+    euler = int(skimage.measure.euler_number(mask.astype(bool), connectivity=mask.ndim))
     if mask.ndim == 2:
         return components, components - euler
     # Background connects through faces only, and the padding joins all that is outside into one piece.
@@ -35,16 +34,16 @@ def betti_error(predicted: np.ndarray, truth: np.ndarray) -> int:
 
 def centrelines(mask: np.ndarray) -> np.ndarray:
     """A skeleton with at least one pixel in every component."""
-    skeleton = skeletonize(mask)
+    skeleton = skimage.morphology.skeletonize(mask)
     if mask.ndim == 2:
         return skeleton
     # In 3D scikit-image thins a straight piece of even width to nothing. A voxel more on some sides makes it odd.
-    pieces = label(mask)
+    pieces = skimage.measure.label(mask)
     boxes = ndimage.find_objects(pieces)
     for piece in np.setdiff1d(np.arange(1, len(boxes) + 1), pieces[skeleton]):
         inside = np.pad(pieces[boxes[piece - 1]] == piece, 1)
         widened = (ndimage.binary_dilation(inside, np.ones(sides)) for sides in itertools.product((1, 2), repeat=3))
-        line = max((skeletonize(one) & inside for one in widened), key=np.count_nonzero)
+        line = max((skimage.morphology.skeletonize(one) & inside for one in widened), key=np.count_nonzero)
         if not line.any():
             line.flat[ndimage.distance_transform_edt(inside).argmax()] = True
         skeleton[boxes[piece - 1]] |= line[1:-1, 1:-1, 1:-1]
@@ -58,11 +57,11 @@ def keep_thin_structures(coverage: np.ndarray) -> np.ndarray:
 
 def is_bridged(expected: np.ndarray, found: np.ndarray, point: tuple[int, ...]) -> bool:
     """Whether one piece of `found` runs along nearly all of the piece of `expected` that holds `point`."""
-    pieces = label(expected)
+    pieces = skimage.measure.label(expected)
     structure = (pieces == pieces[point]) & expected
-    centreline = skeletonize(structure)
+    centreline = skimage.morphology.skeletonize(structure)
     centreline[point] = True
-    found_pieces = label(found & ndimage.binary_dilation(structure))
+    found_pieces = skimage.measure.label(found & ndimage.binary_dilation(structure))
     # A pixel of slack sideways, which leaves the pieces' numbers and so any gap between them.
     along = ndimage.maximum_filter(found_pieces, size=3)[centreline]
     return bool(np.bincount(along, minlength=2)[1:].max() >= _BRIDGED_SHARE * along.size)

@@ -1,0 +1,1 @@
+"""Masks to centrelines, graphs and measurements. `measuring.trace` is the way in."""
