@@ -53,7 +53,7 @@ class Adapter:
         with explained("Cannot prepare the network"):
             self.network = Network(model, self.hardware)
         self._method_type = method_entry(method).load()
-        self.notes = self._method_type(self.network, self.settings).notes()
+        self.notes = [*model.notes, *self._method_type(self.network, self.settings).notes()]
         self._fitting_tile = fitting_tile(self.network, self.settings.largest_scale)
         on_cuda = self.hardware.device.type == "cuda"
         self.replayer = Replayer(cuda_capture(self.hardware.device)) if on_cuda else None

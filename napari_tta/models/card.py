@@ -32,9 +32,7 @@ class ModelCard(Stored):
     channels: PositiveInt = _field(..., "Of the network's input.")
     outputs: PositiveInt = _field(..., "Channels of the network's output.")
 
-    output: int | str | None = _field(
-        None, "Of several outputs, the index or key that counts; null: the first largest."
-    )
+    output: int | str | None = _field(None, "Of several outputs, the index or key that counts; null: the final one.")
     output_kind: Literal["logits", "probabilities"] = _field("logits", "What the network puts out.")
     overlapping: bool = _field(False, "Each output is a sigmoid region, and a later one is drawn over an earlier one.")
     bottleneck: str | None = _field(None, "The module that ends the encoder; null: the first at the coarsest scale.")

@@ -40,7 +40,7 @@ def summary_of(model: "Model") -> str:
     return (
         f"{card.architecture or type(model.module).__name__}, {card.dimensions}D, {card.channels} channels in, "
         f"{card.classes} classes; {len(anatomy.batch_norms)} batch norms, {dropout}; bottleneck {anatomy.bottleneck}."
-    )
+    ) + "".join(f" {note}" for note in model.notes)
 
 
 def parse_value(name: str, text: str) -> Any:
@@ -51,15 +51,16 @@ def parse_value(name: str, text: str) -> Any:
         return text
 
 
+def _dotted(path: tuple[int | str, ...]) -> str:
+    return ".".join(map(str, path)) or "0"
+
+
 def _found(model: "Model", name: str) -> str:
     if name == "bottleneck":
         return f"In use: {model.anatomy.bottleneck}."
     if name == "output":
-        return (
-            "The network gives "
-            + ", ".join(f"{key}: {shape}" for key, shape in model.anatomy.output_shapes.items())
-            + "."
-        )
+        shapes = ", ".join(f"{_dotted(path)}: {shape}" for path, shape in model.anatomy.output_shapes.items())
+        return f"The network gives {shapes}. In use: {_dotted(model.anatomy.output_path)}."
     if name == "arguments" and model.card.architecture and (assumed := architecture(model.card.architecture).ASSUMED):
         return f"Weights cannot tell {', '.join(assumed)}."
     return ""

@@ -19,7 +19,7 @@ from napari_tta.models.model import Model
 from napari_tta.models.runtime.anatomy import CONVOLUTIONS, Anatomy, examine, kind_of_output
 from napari_tta.models.runtime.torch_internals import uncompiled
 from napari_tta.models.sources import user_code
-from napari_tta.models.sources.card_file import read_card
+from napari_tta.models.sources.card_file import card_path, is_stale, link_chain, read_card
 from napari_tta.models.sources.checkpoint import Checkpoint, read_checkpoint
 from napari_tta.models.sources.nnunet_folder import card_from_plans, find_checkpoint
 from napari_tta.models.sources.weights import load_weights, recognise
@@ -54,7 +54,7 @@ def load_model(
     overrides = _anchored(overrides, Path.cwd())
     path = None if weights is None else _locate(weights)
     checkpoint = read_checkpoint(path, trust=trust) if path else Checkpoint()
-    stored = _stored_fields(path, checkpoint) if path else {}
+    stored, notes = _stored_fields(path, checkpoint) if path else ({}, ())
     module = checkpoint.module if module is None else module
     unused = {"factory"} if module is not None else set()
     if not trust and (
@@ -68,7 +68,7 @@ def load_model(
             parts = _known_network(fields, checkpoint, name)
         else:
             parts = _users_network(_own_copy(module, fields), fields, checkpoint, name)
-    return Model(*parts, path, frozenset(stored), overrides)
+    return Model(*parts, path, frozenset(stored), overrides, notes)
 
 
 def _known_network(fields: Fields, checkpoint: Checkpoint, name: str) -> tuple[nn.Module, ModelCard, Anatomy]:
@@ -78,7 +78,8 @@ def _known_network(fields: Fields, checkpoint: Checkpoint, name: str) -> tuple[n
     card = ModelCard(**fields)
     module = architecture(str(card.architecture)).build(card).eval()
     load_weights(module, checkpoint.tensors, f"{name} does not fit a {card.architecture}")
-    return module, card, examine(module, card)
+    anatomy = examine(module, card)
+    return module, card.changed(patch=card.patch or anatomy.fixed_shape), anatomy
 
 
 def _users_network(
@@ -91,12 +92,9 @@ def _users_network(
     found = _input_of(module) | {key: fields[key] for key in needed if key in fields}
     probing = ModelCard(outputs=1, **found)
     anatomy = examine(module, probing)
-    found |= kind_of_output(module, probing)
-    return (
-        module,
-        ModelCard.model_validate(found | fields | {"architecture": None, "outputs": anatomy.outputs}),
-        anatomy,
-    )
+    found |= kind_of_output(module, probing, anatomy)
+    measured = {"architecture": None, "outputs": anatomy.outputs, "patch": probing.patch or anatomy.fixed_shape}
+    return (module, ModelCard.model_validate(found | fields | measured), anatomy)
 
 
 def _locate(source: str | PathLike[str]) -> Path:
@@ -108,10 +106,14 @@ def _locate(source: str | PathLike[str]) -> Path:
     return path
 
 
-def _stored_fields(path: Path, checkpoint: Checkpoint) -> Fields:
+def _stored_fields(path: Path, checkpoint: Checkpoint) -> tuple[Fields, tuple[str, ...]]:
+    """From the plans, the checkpoint and the card beside it; and a note if that card is passed over."""
     # An adapted checkpoint has its own card, wherever it was saved.
     planned = card_from_plans(path).model_dump() if not checkpoint.card and find_checkpoint(path) else {}
-    return _anchored(_merged(planned | checkpoint.card, read_card(path)), path.parent)
+    inside, beside = _anchored(planned | checkpoint.card, link_chain(path)[-1].parent), card_path(path)
+    if is_stale(path):
+        return inside, (f"{beside.name} was written for an earlier {path.name}, so the card inside that is used.",)
+    return _merged(inside, _anchored(read_card(path), link_chain(beside)[-1].parent)), ()
 
 
 def _anchored(fields: Fields, folder: Path) -> Fields:

@@ -21,3 +21,5 @@ class Model:
     """The card's fields that came with the checkpoint."""
     overrides: dict[str, Any] = field(default_factory=dict)
     """The fields that the user gave. Those that neither names are assumptions."""
+    notes: tuple[str, ...] = ()
+    """What the user should know of how it was loaded."""

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_tta.models.runtime.anatomy import main_output
 from napari_tta.models.runtime.device import Hardware
+from napari_tta.models.runtime.outputs import OutputPath, scores_in
 
 _DICE_SMOOTHING = 1e-5
 
@@ -45,13 +45,17 @@ def updates(
     optimizer: torch.optim.Optimizer,
     hardware: Hardware,
     cross_entropy_weight: float = 1,
+    output_path: OutputPath = (),
 ) -> Iterator[float]:
-    """Update the module on each batch, and yield that batch's loss. The caller sets its mode and the rates."""
+    """Update the module on each batch, and yield that batch's loss. The caller sets its mode and the rates.
+
+    A module with several outputs needs its anatomy's `output_path`.
+    """
     for batch in batches:
         images, classes, weights = (part.to(hardware.device) for part in batch)
         with hardware.autocast():
-            logits = main_output(module(images.contiguous(memory_format=hardware.layout(images.ndim - 2))))
-        loss = weighted_loss(logits.float(), classes, weights, cross_entropy_weight)
+            outputs = module(images.contiguous(memory_format=hardware.layout(images.ndim - 2)))
+        loss = weighted_loss(scores_in(outputs, output_path, images).float(), classes, weights, cross_entropy_weight)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

@@ -9,7 +9,7 @@ import torch
 
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.pairing import pair_files
-from napari_tta.models.architectures import architecture
+from napari_tta.models.architectures import architecture, new_arguments
 from napari_tta.models.card import ModelCard
 from napari_tta.models.model import Model
 from napari_tta.models.runtime.anatomy import examine
@@ -42,7 +42,7 @@ def train(
             channels=max(3 if image.rgb else image.sizes.get("C", 1) for image, _ in cases),
             outputs=1 if len(values) == 2 else len(values),
             label_values=values,
-            arguments=architecture(card_fields["architecture"]).new_arguments(width),
+            arguments=new_arguments(card_fields["architecture"], width),
             **card_fields,
         )
     with explained("Training failed"), torch.random.fork_rng():

@@ -16,7 +16,11 @@ from napari_tta.models.card import ModelCard
 from tests.samples import vessels
 
 ONLY_2D = ("cs2net", "dscnet", "milesial_unet", "tegda_unet2d")
-TRAINABLE = [(name, 3 if name == "tegda_unet3d" else 2) for name in architecture_names() if name != "nnunet"]
+TRAINABLE = [
+    (name, 3 if name == "tegda_unet3d" else 2)
+    for name in architecture_names()
+    if hasattr(architecture(name), "new_arguments")
+]
 BILINEAR = {
     "encoder": [[64, 64], [128, 128], [256, 256], [512, 512], [512, 512]],
     "decoder": [[512, 256], [256, 128], [128, 64], [64, 64]],

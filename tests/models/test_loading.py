@@ -1,5 +1,6 @@
 import argparse
 import json
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,7 @@ class Tripwire:
             "state_dict": prefixed("net.", state) | {"loss_function.class_weight": torch.ones(3)},
             "hyper_parameters": AttributeDict(rate=0.1),
         },
+        lambda state: {"best_weights": state, "ema_weights": {k: 0 * v for k, v in state.items()}, "model": "unet"},
         lambda state: prefixed("model.", state) | prefixed("model_ema.", {k: 0 * v for k, v in state.items()}),
     ],
 )
@@ -203,11 +205,54 @@ class Wrapped(nn.Module):
         (lambda z: [-z[..., ::2, ::2], z], {}),
         (lambda z: {"aux": -z, "out": z}, {"output": "out"}),
         (lambda z: [-z, z], {"output": -1}),
+        (lambda z: {"aux": -z, "out": z}, {}),
+        (lambda z: {"maps": (z[..., ::2, ::2], z), "count": 3}, {}),
+        (lambda z: (z.argmax(1, keepdim=True), z), {}),
     ],
 )
 def test_outputs_of_any_form_give_the_same_probabilities(wrap, options):
     expected = tiny_unet(outputs=3)(X).softmax(1)[0].detach()
     np.testing.assert_allclose(step_0(Wrapped(3, wrap), **options).probability, expected, atol=1e-5)
+
+
+class Supervised(nn.Module):
+    """Gives the output of `arrange(features, an early head's scores, the final scores)`, all of the input's size."""
+
+    def __init__(self, arrange):
+        super().__init__()
+        self.body, self.early, self.arrange = tiny_unet(outputs=6), nn.Conv2d(6, 3, 1), arrange
+        self.final = nn.Sequential(nn.Conv2d(6, 6, 3, padding=1), nn.Conv2d(6, 3, 1))
+
+    def forward(self, x):
+        features = self.body(x)
+        final = self.final(features)
+        return self.arrange(features, self.early(features), final)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_of_several_outputs_the_final_one_counts_wherever_it_stands(order):
+    network = Supervised(lambda *outputs: [outputs[index] for index in order]).requires_grad_(False)
+    expected = network(X)[order.index(2)].softmax(1)[0]
+    np.testing.assert_allclose(step_0(network).probability, expected, atol=1e-5)
+
+
+def test_a_coarser_output_is_interpolated_and_one_without_its_margin_is_refused():
+    coarse = Wrapped(3, lambda z: nn.functional.avg_pool2d(z, 4))
+    expected = nn.functional.interpolate(coarse(X), X.shape[2:], mode="bilinear").softmax(1)[0].detach()
+    np.testing.assert_allclose(step_0(coarse).probability, expected, atol=1e-5)
+    for margin in (2, 64):  # The latter leaves half of the first test input.
+        with pytest.raises(tta.TTAError, match="cover the whole input"):
+            tta.load_model(
+                Wrapped(3, lambda z, m=margin: z.unfold(2, 2 * m + 1, 1)[..., m].unfold(3, 2 * m + 1, 1)[..., m])
+            )
+
+
+@pytest.mark.parametrize("side", [96, 256])
+def test_a_network_of_one_input_size_gets_that_as_its_patch(side):
+    offsets = torch.zeros(side, side)
+    model = tta.load_model(Wrapped(3, lambda z: z + offsets), size="native")
+    assert model.card.patch == (side, side)
+    assert tta.Adapter(model, "source").adapt(vessels((300, 50))[0]).mask.shape == (300, 50)
 
 
 def test_logits_that_happen_to_lie_between_0_and_1_are_still_logits():

@@ -10,7 +10,7 @@ from torch import nn
 
 import napari_tta as tta
 from napari_tta.errors import TTAError
-from napari_tta.models.architectures import architecture
+from napari_tta.models.architectures import architecture, new_arguments
 from napari_tta.models.sources.nnunet_folder import card_from_plans, find_checkpoint
 from tests.models.reference import reference_library
 
@@ -226,14 +226,14 @@ def test_the_batch_norm_trainer_overrides_the_plans(tmp_path):
 
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, f"{EXTRA}.architectures", None)
+    monkeypatch.setitem(sys.modules, f"{EXTRA}.architectures.unet", None)
     with pytest.raises(TTAError, match=r"nnunet extra"):
         architecture("nnunet").build(card_from_plans(planned(tmp_path)))
 
 
 def test_it_cannot_be_trained_here():
-    with pytest.raises(TTAError, match="train it with nnU-Net"):
-        architecture("nnunet").new_arguments(None)
+    with pytest.raises(TTAError, match="train it with its own library"):
+        new_arguments("nnunet", None)
 
 
 def test_a_checkpoint_away_from_its_plans_asks_for_them(tmp_path):

@@ -1,13 +1,24 @@
 """Pieces that several architectures share."""
 
+from importlib import import_module
 from itertools import count
+from types import ModuleType
 
 import torch
 from torch import Tensor, nn
 
-from napari_tta.errors import TTAError
+from napari_tta.errors import TTAError, explained
 from napari_tta.models.architectures import Shapes
 from napari_tta.models.card import ModelCard
+
+
+def library(module: str, package: str, extra: str) -> ModuleType:
+    """Import a module of an optional package, or else say how to install that."""
+    with explained(f"This model needs {package}, which is installed but fails to import"):
+        try:
+            return import_module(module)
+        except ModuleNotFoundError:
+            raise TTAError(f"This model needs the {extra} extra: pip install {package}.") from None
 
 
 def run_length(shapes: Shapes, key: str, start: int = 0) -> int:

@@ -5,12 +5,12 @@ torch.nn; and `options`, all the others.
 """
 
 from types import ModuleType
-from typing import Any
 
 from torch import nn
 
 from napari_tta.errors import TTAError
 from napari_tta.models.architectures import Shapes
+from napari_tta.models.architectures._parts import library
 from napari_tta.models.card import ModelCard
 
 ASSUMED = ()
@@ -27,16 +27,8 @@ def recognise(shapes: Shapes) -> ModelCard | None:
     return None
 
 
-def new_arguments(width: int | None) -> dict[str, Any]:
-    raise TTAError("An nnunet cannot be trained here: train it with nnU-Net and load its results folder.")
-
-
 def build(card: ModelCard) -> nn.Module:
-    try:
-        from dynamic_network_architectures.architectures import unet
-    except ImportError as error:
-        raise TTAError("nnU-Net models need the nnunet extra: pip install dynamic-network-architectures.") from error
-
+    unet = library(f"{NETWORKS}.unet", "dynamic-network-architectures", extra="nnunet")
     network = _class_named(card.arguments["network"], NETWORKS, unet)
     layers = {key: name and _class_named(name, "torch.nn", nn) for key, name in card.arguments["layers"].items()}
     options = card.arguments["options"] | layers | {"deep_supervision": False}

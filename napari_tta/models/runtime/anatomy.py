@@ -3,17 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
-from typing import Any
+from itertools import count, groupby
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from napari_tta.errors import TTAError, explained
 from napari_tta.models.card import ModelCard
+from napari_tta.models.runtime.input_shape import noise_image, probe_shapes
+from napari_tta.models.runtime.outputs import OutputPath, output_at, segmentation_path, tensors_in
 from napari_tta.models.runtime.padding import fewest_pixels, padded_shape
 from napari_tta.models.runtime.torch_internals import times_changed
 
@@ -21,7 +23,6 @@ CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
 BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 SAMPLE_NORMS = (nn.InstanceNorm2d, nn.InstanceNorm3d, nn.GroupNorm)
 DROPOUTS = (nn.Dropout, nn.Dropout2d, nn.Dropout3d)
-_PROBE_SIDE = {2: 256, 3: 64}
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,13 @@ class Anatomy:
     values_per_pixel: float
     """How many numbers all layers put out for each pixel of the input, from which memory is estimated."""
     outputs: int
-    output_shapes: Mapping[int | str, tuple[int, ...]]
+    """The channels of the output that is the segmentation."""
+    output_path: OutputPath
+    output_shapes: Mapping[OutputPath, tuple[int, ...]]
+    probe_shape: tuple[int, ...]
+    """The spatial shape of the input on which the network was watched."""
+    fixed_shape: tuple[int, ...] | None
+    """The same, if the network takes no other, and the card does not say so."""
 
     def padded_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
         return padded_shape(shape, self.stride, self.fewest_pixels)
@@ -77,36 +84,27 @@ class Anatomy:
         return [call for call in done if not any(other.start < call.start < other.end for other in done)]
 
 
-def main_output(output: Any, choice: int | str | None = None) -> Tensor:
-    """Of several outputs the chosen one, or else the first of those with the most pixels."""
-    parts = _outputs(output)
-    if choice is None:
-        return max(parts.values(), key=lambda part: math.prod(part.shape[2:]))
-    if isinstance(choice, int) and -len(parts) <= choice < 0:
-        return list(parts.values())[choice]
-    if choice not in parts:
-        raise TTAError(f"The network has no output {choice!r}: choose from {', '.join(map(repr, parts))}.")
-    return parts[choice]
+class _Pass(NamedTuple):
+    """One watched forward pass."""
 
-
-def _outputs(output: Any) -> dict[int | str, Tensor]:
-    if isinstance(output, Tensor):
-        return {0: output}
-    parts = output.items() if isinstance(output, Mapping) else enumerate(output)
-    return {key: main_output(part) for key, part in parts if isinstance(part, Tensor | Mapping | list | tuple)}
+    probe: Tensor
+    calls: list[ModuleCall]
+    """In the order in which they end."""
+    outputs: Any
+    values: int
+    """How many numbers the innermost modules put out."""
 
 
 def examine(network: nn.Module, card: ModelCard) -> Anatomy:
     """The network must be on the CPU, in evaluation mode. The card's number of outputs is not used."""
-    probe = _probe(card)
-    with explained(f"The network failed on a test input of shape {tuple(probe.shape)}"):
-        calls, outputs = _watch(network, probe)
-        output = main_output(outputs, card.output)
-    if output.shape[2:] != probe.shape[2:]:
-        raise TTAError(
-            f"The network turns an input of shape {tuple(probe.shape)} into an output of shape "
-            f"{tuple(output.shape)}, but a segmentation needs one score for each pixel."
-        )
+    first = _first_pass(network, card)
+    probe, calls = first.probe, first.calls
+    path = segmentation_path(network, probe, first.outputs, card.output)
+    # A patch may be large, and only a network with linear layers has maps whose channels do not come first.
+    is_plain = card.patch and not any(isinstance(layer, nn.Linear) for layer in network.modules())
+    second = None if is_plain else _pass_at_another_width(network, probe)
+    _check_output_shape(path, first, second)
+    fixed_shape = None if card.patch or second else tuple(probe.shape[2:])
     modules = dict(network.named_modules())
     uses = Counter(call.name for call in calls)
     # A map of one pixel comes from global pooling in an attention branch.
@@ -114,13 +112,18 @@ def examine(network: nn.Module, card: ModelCard) -> Anatomy:
     single = {call.name: call for call in maps if uses[call.name] == 1}
     if card.bottleneck not in (None, *single):
         raise TTAError(f"The bottleneck must be a module that gives one feature map, unlike {card.bottleneck!r}.")
-    coarsest = _bottleneck(list(single.values()), modules)
-    bottleneck = coarsest if card.bottleneck is None else single[card.bottleneck]
+    learned = _learned(single.values(), modules)
+    if not learned:
+        raise TTAError("The network has no layers with weights.")
+    if second:
+        learned = _following_the_input(learned, second) or learned  # A network may resize its input first.
+    output = output_at(first.outputs, path)
+    bottleneck = _bottleneck(learned, probe, output) if card.bottleneck is None else single[card.bottleneck]
     dropouts = [call for call in calls if isinstance(layer := modules[call.name], DROPOUTS) and layer.p > 0]
-    leaves = [call for call in maps if call.end == call.start + 1 and call.is_new]
     encoder = [call for call in maps if call.end <= bottleneck.end and _has_three_taps(modules[call.name])]
-    level_ends = {call.shape: call.name for call in _learned(single.values(), modules) if call.end <= bottleneck.end}
-    stride = tuple(max(1, round(side / length)) for side, length in zip(probe.shape[2:], coarsest.shape, strict=True))
+    level_ends = {call.shape: call.name for call in learned if call.end <= bottleneck.end}
+    coarsest = min((call.shape for call in learned), key=math.prod)
+    stride = tuple(max(1, round(side / length)) for side, length in zip(probe.shape[2:], coarsest, strict=True))
     return Anatomy(
         calls=single,
         bottleneck=bottleneck.name,
@@ -131,14 +134,17 @@ def examine(network: nn.Module, card: ModelCard) -> Anatomy:
         dropouts=_names(dropouts),
         first_dropout_time=dropouts[0].start if dropouts else bottleneck.end,
         stride=stride,
-        fewest_pixels=1 if card.patch else fewest_pixels(network, probe, stride),
-        values_per_pixel=sum(call.channels * math.prod(call.shape) for call in leaves) / probe[0, 0].numel(),
+        fewest_pixels=1 if card.patch or fixed_shape else fewest_pixels(network, probe, stride),
+        values_per_pixel=first.values / probe[0, 0].numel(),
         outputs=output.shape[1],
-        output_shapes={key: tuple(part.shape[1:]) for key, part in _outputs(outputs).items()},
+        output_path=path,
+        output_shapes={key: tuple(part.shape[1:]) for key, part in tensors_in(first.outputs).items()},
+        probe_shape=tuple(probe.shape[2:]),
+        fixed_shape=fixed_shape,
     )
 
 
-def kind_of_output(network: nn.Module, card: ModelCard) -> dict[str, Any]:
+def kind_of_output(network: nn.Module, card: ModelCard, anatomy: Anatomy) -> dict[str, Any]:
     """The card's `output_kind` and `overlapping`.
 
     Logits may lie between 0 and 1 by chance, so every layer with weights is made to put out large random values.
@@ -153,59 +159,111 @@ def kind_of_output(network: nn.Module, card: ModelCard) -> dict[str, Any]:
         for layer in network.modules():
             if isinstance(layer, kinds):
                 hooks.enter_context(layer.register_forward_hook(large_noise))
-        output = main_output(network(_probe(card)), card.output)
+        output = output_at(network(noise_image(card.channels, anatomy.probe_shape)), anatomy.output_path)
     if output.min() < 0 or output.max() > 1:
         return {"output_kind": "logits"}
     is_softmax = output.shape[1] == 1 or torch.allclose(output.sum(dim=1), torch.ones(()), atol=1e-3)
     return {"output_kind": "probabilities", "overlapping": not is_softmax}
 
 
-def _probe(card: ModelCard) -> Tensor:
-    shape = card.patch or [_PROBE_SIDE[card.dimensions]] * card.dimensions
-    return torch.rand(1, card.channels, *shape, generator=torch.Generator().manual_seed(0))
+def _first_pass(network: nn.Module, card: ModelCard) -> _Pass:
+    """On the first shape that the network takes."""
+    usual, *others = probe_shapes(network, card)
+    with explained(f"The network failed on a test input of shape {(1, card.channels, *usual)}"):
+        try:
+            return _watch(network, noise_image(card.channels, usual))
+        except Exception:
+            for shape in others:
+                with suppress(Exception):
+                    return _watch(network, noise_image(card.channels, shape))
+            raise
 
 
-def _watch(network: nn.Module, probe: Tensor) -> tuple[list[ModuleCall], Any]:
-    """The calls in the order in which they end, and the network's output."""
-    clock = count()
+def _pass_at_another_width(network: nn.Module, probe: Tensor) -> _Pass | None:
+    """None if the network takes one shape only."""
+    for width in (probe.shape[-1] // 2, probe.shape[-1] * 2):
+        with suppress(Exception):
+            return _watch(network, noise_image(probe.shape[1], (*probe.shape[2:-1], width)))
+    return None
+
+
+def _check_output_shape(path: OutputPath, first: _Pass, second: _Pass | None) -> None:
+    """An output may be coarser than the input by a whole factor. One that lacks a margin cannot be stretched."""
+    given, output = first.probe.shape, output_at(first.outputs, path).shape
+    fits = len(output) == len(given) and min(output) > 0
+    if fits:
+        factors = [max(1, round(side / length)) for side, length in zip(given[2:], output[2:], strict=True)]
+        pairs = [(one.probe.shape[2:], output_at(one.outputs, path).shape[2:]) for one in (first, second) if one]
+        fits = all(
+            abs(length - side / factor) <= (factor > 1) and length > 1
+            for sides, lengths in pairs
+            for side, length, factor in zip(sides, lengths, factors, strict=True)
+            if side != length
+        )
+    if not fits:
+        raise TTAError(
+            f"The network turns an input of shape {tuple(given)} into an output of shape {tuple(output)}, "
+            "but a segmentation needs scores that cover the whole input."
+        )
+
+
+def _watch(network: nn.Module, probe: Tensor) -> _Pass:
+    clock, values = count(), 0
     starts: list[int] = []
     ended: list[tuple[str, int, int, Tensor, bool, int]] = []
 
+    def enter(module: nn.Module, inputs: Any) -> None:
+        starts.append(next(clock))
+
     def leave(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
-        start = starts.pop()
-        if isinstance(output, Tensor) and output.ndim == probe.ndim:
+        nonlocal values
+        start, end = starts.pop(), next(clock)
+        if isinstance(output, Tensor):
             is_new = all(output is not given for given in inputs)
-            ended.append((name, start, next(clock), output, is_new, times_changed(output)))
+            values += output.numel() if is_new and end == start + 1 else 0
+            if output.ndim == probe.ndim:
+                ended.append((name, start, end, output, is_new, times_changed(output)))
 
     with ExitStack() as hooks, torch.no_grad():
         for name, module in network.named_modules():
-            hooks.enter_context(module.register_forward_pre_hook(lambda *_: starts.append(next(clock))))
+            hooks.enter_context(module.register_forward_pre_hook(enter))
             hooks.enter_context(module.register_forward_hook(partial(leave, name)))
-        output = network(probe)
+        outputs = network(probe)
     calls = [
         ModuleCall(name, start, end, tensor.shape[1], tuple(tensor.shape[2:]), is_new, times_changed(tensor) != version)
         for name, start, end, tensor, is_new, version in ended
     ]
-    return calls, output
+    return _Pass(probe, calls, outputs, values)
+
+
+def _following_the_input(calls: Iterable[ModuleCall], second: _Pass) -> list[ModuleCall]:
+    """Those whose last axis alone follows the input's width, unlike pooling pyramids and maps with channels last."""
+    others = {call.name: (call.channels, *call.shape) for call in second.calls}
+    return [
+        call
+        for call in calls
+        if (other := others.get(call.name)) and other[:-1] == (call.channels, *call.shape[:-1])
+        if other[-1] != call.shape[-1]
+    ]
 
 
 def _learned(calls: Iterable[ModuleCall], modules: Mapping[str, nn.Module]) -> list[ModuleCall]:
     return [call for call in calls if next(modules[call.name].parameters(), None) is not None]
 
 
-def _bottleneck(calls: list[ModuleCall], modules: Mapping[str, nn.Module]) -> ModuleCall:
-    """The last call of the first stretch at the coarsest resolution."""
-    learned = _learned(calls, modules)
-    if not learned:
-        raise TTAError("The network has no layers with weights.")
-    coarsest = min(learned, key=lambda call: math.prod(call.shape))
-    stretch = []
-    for call in learned[learned.index(coarsest) :]:
-        if call.shape != coarsest.shape:
-            break
-        stretch.append(call)
-    # A network that never downsamples is one stretch, which ends in the logits: its middle stands in.
-    return stretch[-1] if stretch[-1] is not learned[-1] else stretch[(len(stretch) - 1) // 2]
+def _bottleneck(learned: list[ModuleCall], probe: Tensor, output: Tensor) -> ModuleCall:
+    """The last call of a stretch at the coarsest resolution: of several, the first with the widest maps."""
+    # Attention shrinks its keys and its one-channel gates on the side, so these may reach that resolution too.
+    features = [call for call in learned if call.channels > 1] or learned
+    coarsest = min((call.shape for call in features), key=math.prod)
+    stretches = [list(calls) for shape, calls in groupby(learned, lambda call: call.shape) if shape == coarsest]
+    stretch = max(stretches, key=lambda calls: max(call.channels for call in calls))
+    if coarsest == probe.shape[2:]:  # A network that never downsamples: its middle stands in.
+        return stretch[(len(stretch) - 1) // 2]
+    if stretch[-1].channels == output.shape[1] or stretch[-1] is learned[-1]:
+        # The scores are made at this resolution, as in DeepLab. The encoder ends with its widest map.
+        return max(reversed(stretch), key=lambda call: call.channels)
+    return stretch[-1]
 
 
 def _is_plain(module: nn.Module, kinds: tuple[type[nn.Module], ...]) -> bool:

@@ -12,9 +12,9 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from napari_tta.models.model import Model
-from napari_tta.models.runtime.anatomy import main_output
 from napari_tta.models.runtime.device import Hardware
 from napari_tta.models.runtime.in_place import normalize_in_place
+from napari_tta.models.runtime.outputs import scores_in
 from napari_tta.models.runtime.padding import pad_far_edges
 
 Overrides = Mapping[str, Callable[..., Any]]
@@ -74,13 +74,14 @@ class Network:
         self.before_pass()
         margins = _margins(images.shape[2:], self.card.patch)
         padded = functional.pad(images, margins) if any(margins) else images
-        padded = pad_far_edges(padded, self.anatomy.padded_shape(padded.shape[2:])).contiguous(
-            memory_format=self._layout
-        )
+        if padded.shape[2:] != self.card.patch:
+            padded = pad_far_edges(padded, self.anatomy.padded_shape(padded.shape[2:]))
+        padded = padded.contiguous(memory_format=self._layout)
         with self._lock, self._patched(patches), self.hardware.autocast():
             views = self.named(weights)
             placed = {place: views[name] for place, name in self._places.items()}
-            output = main_output(functional_call(self._module, placed, (padded,), tie_weights=False), self.card.output)
+            outputs = functional_call(self._module, placed, (padded,), tie_weights=False)
+        output = scores_in(outputs, self.anatomy.output_path, padded)
         if any(margins):
             output = functional.pad(output, [-margin for margin in margins])
         output = cropped(output, images.shape[2:]).to(images.dtype, memory_format=torch.contiguous_format)

@@ -49,6 +49,9 @@ def with_tensors(layer: nn.Module, tensors: Mapping[str, Tensor | None]) -> Iter
 
 def padding_of(conv: Any) -> tuple[int, ...]:
     """A convolution's padding as `functional.pad` takes it, also where it was given as "same"."""
+    if conv.padding_mode == "zeros" and not isinstance(conv.padding, str):
+        # Libraries that dilate a built network set only this.
+        return tuple(amount for amount in reversed(conv.padding) for _ in range(2))
     return tuple(conv._reversed_padding_repeated_twice)
 
 

@@ -4,23 +4,23 @@ import json
 import pickle
 import re
 import zipfile
-from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from napari_tta.errors import NeedsTrust, TTAError, explained
 from napari_tta.io.atomic import atomically
 from napari_tta.models.card import ModelCard
 from napari_tta.models.runtime.torch_internals import uncompiled_key
+from napari_tta.models.sources.card_file import CARD_KEY, is_safetensors, metadata_for, metadata_of
+from napari_tta.models.sources.torch_file import StandIn, TorchFile
 
-_CARD_KEY = "napari_tta.card"
 _WRAPPER_KEYS = ("state_dict", "model_state_dict", "network_weights", "model_state", "model", "net")
 # What a training loop keeps beside its network. Anything else may be a part of it, and is never dropped.
 _BYSTANDER = re.compile(r"(^|_)(ema|teacher|source_model|loss|criterion|metrics?)(_|$)")
@@ -38,27 +38,27 @@ class Checkpoint:
 
 
 def read_checkpoint(path: Path, *, trust: bool = False) -> Checkpoint:
-    with explained(f"Cannot read {path.name} as a checkpoint"):
-        with path.open("rb") as file:
-            start = file.read(9)
-        # A safetensors file is the length of its JSON header in eight bytes, then that header.
-        if start[8:] == b"{":
-            with safe_open(path, framework="pt") as stored:
-                tensors = {key: stored.get_tensor(key) for key in stored.keys()}  # noqa: SIM118 - it is no mapping
-                return Checkpoint(tensors, json.loads((stored.metadata() or {}).get(_CARD_KEY, "{}")))
-        _refuse_other_formats(path, start)
-        content = _network_in(_unpickled_inertly(path))
-        if isinstance(content, _Inert):
-            if not trust:
-                raise NeedsTrust(
-                    f"{path.name} holds a pickled network or other objects, and opening it runs their code"
-                )
-            with path.open("rb") as file:
-                content = _network_in(torch.load(file, map_location="cpu", weights_only=False))
+    with explained(f"Cannot read {path.name} as a checkpoint"), path.open("rb") as file:
+        if is_safetensors(path):
+            return Checkpoint(load_file(path), json.loads(metadata_of(path).get(CARD_KEY, "{}")))
+        _refuse_other_formats(path)
+        stored = TorchFile(file)
+        content = _network_in(stored.content)
+        if not (isinstance(content, StandIn) and not content):
+            return _state_dict_in(content, stored.tensor, path)
+        if not trust:
+            raise NeedsTrust(f"{path.name} holds a pickled network or other objects, and opening it runs their code")
+        file.seek(0)
+        load = pickle.load if stored.is_plain_pickle else partial(torch.load, map_location="cpu", weights_only=False)
+        content = _network_in(load(file))
     if isinstance(content, nn.Module):
         return Checkpoint(module=content.module if isinstance(content, nn.DataParallel) else content)
+    return _state_dict_in(content, lambda value: value if isinstance(value, Tensor) else None, path)
+
+
+def _state_dict_in(content: Any, as_tensor: Callable[[Any], Tensor | None], path: Path) -> Checkpoint:
     entries = content if isinstance(content, Mapping) else {}
-    tensors = {str(key): value for key, value in entries.items() if isinstance(value, Tensor)}
+    tensors = {str(key): tensor for key, value in entries.items() if (tensor := as_tensor(value)) is not None}
     if not tensors:
         raise TTAError(f"{path.name} holds no state dict.")
     values = entries.get("mask_values")  # milesial's U-Net keeps its label values here.
@@ -70,8 +70,8 @@ def write_checkpoint(path: Path, tensors: Mapping[str, Tensor], card: ModelCard)
     if path.suffix != ".safetensors":
         raise TTAError(f"A checkpoint's name must end in .safetensors, unlike {path.name}.")
     copies = {key: value.detach().cpu().clone(memory_format=torch.contiguous_format) for key, value in tensors.items()}
-    with atomically(path) as partial:
-        partial.write_bytes(save(copies, metadata={_CARD_KEY: card.model_dump_json()}))
+    with atomically(path) as unfinished:
+        unfinished.write_bytes(save(copies, metadata=metadata_for(path, card)))
 
 
 def unwrappings(tensors: dict[str, Tensor]) -> Iterator[dict[str, Tensor]]:
@@ -87,7 +87,9 @@ def unwrappings(tensors: dict[str, Tensor]) -> Iterator[dict[str, Tensor]]:
         tensors = {key.partition(".")[2]: value for key, value in own.items()}
 
 
-def _refuse_other_formats(path: Path, start: bytes) -> None:
+def _refuse_other_formats(path: Path) -> None:
+    with path.open("rb") as file:
+        start = file.read(3)
     if start[:2] == b"PK":
         with zipfile.ZipFile(path) as archive:
             names = {Path(name).name for name in archive.namelist()}
@@ -101,32 +103,16 @@ def _refuse_other_formats(path: Path, start: bytes) -> None:
         raise TTAError(f"{path.name} is neither a torch nor a safetensors file.")
 
 
-class _Inert:
-    """Stands in for every class and function that a file names: numpy scalars, configurations, whole networks."""
-
-    def __init__(self, *arguments: Any) -> None:
-        pass
-
-    def __setstate__(self, state: Any) -> None:
-        pass
-
-
-def _unpickled_inertly(path: Path) -> Any:
-    with path.open("rb") as file:
-        names = torch.serialization.get_unsafe_globals_in_checkpoint(file) if zipfile.is_zipfile(path) else []
-        file.seek(0)
-        # torch fills only real dicts with items, as Lightning's AttributeDict needs.
-        stand_ins: list[Any] = [(OrderedDict if name.endswith("AttributeDict") else _Inert, name) for name in names]
-        try:
-            with torch.serialization.safe_globals(stand_ins):
-                return torch.load(file, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError:
-            return _Inert()
-
-
 def _network_in(content: Any) -> Any:
     """The state dict or the module, within whatever a training loop has put around it."""
-    for key in _WRAPPER_KEYS if isinstance(content, Mapping) else ():
-        if isinstance(content.get(key), Mapping | nn.Module | _Inert):
+    if not isinstance(content, Mapping) or _is_state_dict(content):
+        return content
+    for key in _WRAPPER_KEYS:
+        if isinstance(content.get(key), Mapping | nn.Module):
             return _network_in(content[key])
-    return content
+    others = [value for key, value in content.items() if _is_state_dict(value) and not _BYSTANDER.search(str(key))]
+    return others[0] if len(others) == 1 else content
+
+
+def _is_state_dict(value: Any) -> bool:
+    return isinstance(value, Mapping) and any(str(key).endswith(".weight") for key in value)

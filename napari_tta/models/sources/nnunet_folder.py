@@ -9,6 +9,7 @@ from typing import Any
 from napari_tta.errors import TTAError, explained
 from napari_tta.models.architectures.nnunet import NETWORKS
 from napari_tta.models.card import ModelCard
+from napari_tta.models.sources.card_file import link_chain
 
 Document = dict[str, Any]
 
@@ -16,6 +17,7 @@ _FOLD = re.compile(r"fold_(all|\d+)")
 _CHECKPOINTS = ("checkpoint_final.pth", "checkpoint_best.pth")
 _SMALLEST_STD = 1e-8
 _READERS_WITHOUT_UNITS = ("NaturalImage2DIO", "Tiff3DIO")
+_PICTURE_ENDINGS = (".tif", ".tiff", ".png", ".bmp")
 _REORIENTING_READERS = ("NibabelIOWithReorient", "SimpleITKIOWithReorient")
 _RESAMPLER = "resample_data_or_seg_to_shape"
 _RESAMPLING_ORDERS = {"data": 3, "probabilities": 1}
@@ -25,7 +27,9 @@ def find_checkpoint(path: Path) -> Path | None:
     """The checkpoint that a results folder, a fold or a file in a fold stands for; None for any other path."""
     path = Path(normpath(path.absolute()))
     if path.is_file():
-        return path if path.suffix == ".pth" and _is_fold(path.parent) else None
+        return next((one for one in link_chain(path) if one.suffix == ".pth" and _is_fold(one.parent)), None)
+    if path.is_symlink() and path.is_dir() and not _is_fold(path):
+        path = path.resolve()  # The folder's own name tells the configuration.
     if _is_fold(path):
         folds = [path]
     elif _is_results(path):
@@ -77,7 +81,7 @@ def _card(plans: Document, dataset: Document, folder_name: str, checkpoint: Path
         architecture="nnunet",
         arguments=_arguments(configuration, trainer),
         description=f"nnU-Net {name} of {plans['dataset_name']}: {checkpoint.name} of {checkpoint.parent.name} alone.",
-        **_geometry(plans, configuration),
+        **_geometry(plans, configuration, dataset),
         **_intensities(plans, configuration),
         **_classes(dataset),
     )
@@ -141,11 +145,12 @@ def _arguments_of_old_plans(configuration: Document) -> Document:
     }
 
 
-def _geometry(plans: Document, configuration: Document) -> Document:
+def _geometry(plans: Document, configuration: Document, dataset: Document) -> Document:
     reader, spacing, patch = plans["image_reader_writer"], configuration["spacing"], configuration["patch_size"]
     order = "".join("ZYX"[axis] for axis in plans["transpose_forward"])
-    # These readers make up a spacing of 1, which must not be taken for a millimetre.
-    is_in_pixels = reader in _READERS_WITHOUT_UNITS and set(spacing) == {1}
+    # nnU-Net makes up a spacing of 1 for pictures, which must not be taken for a millimetre.
+    are_pictures = reader in _READERS_WITHOUT_UNITS or dataset.get("file_ending") in _PICTURE_ENDINGS
+    is_in_pixels = are_pictures and set(spacing) == {1}
     return {
         "dimensions": len(patch),
         "patch": patch,

@@ -27,8 +27,13 @@ def load_weights(module: nn.Module, tensors: dict[str, Tensor], misfit: str) -> 
     """Names the first difference, where torch would list them all."""
     expected = module.state_dict()
     given = max(unwrappings(tensors), key=lambda candidate: len(candidate.keys() & expected.keys()))
-    # Old checkpoints lack these counters, which nothing reads.
-    given = {key: value for key, value in expected.items() if key.endswith("num_batches_tracked")} | given
+    # Releases differ in whether they store these, which nothing reads: batch counters, and MONAI's idle attention.
+    idle = [name for name, layer in module.named_modules() if getattr(layer, "with_cross_attention", None) is False]
+    prefixes = tuple(f"{name}.{part}." for name in idle for part in ("cross_attn", "norm_cross_attn"))
+    unread = {key for key in expected | given if key.endswith("num_batches_tracked") or key.startswith(prefixes)}
+    given = {key: value for key, value in expected.items() if key in unread} | {
+        key: value for key, value in given.items() if key in expected or key not in unread
+    }
     for key in expected | given:
         if key not in given:
             raise TTAError(f"{misfit}: it lacks the tensor {key}.")
