@@ -19,6 +19,25 @@ contributions:
     - id: napari-tta.write_labels
       title: Write a mask in its image's place
       python_name: napari_tta.gui.writer:write_labels
+    - id: napari-tta.fundus
+      title: Open a fundus photo
+      python_name: napari_tta.gui.samples:fundus
+    - id: napari-tta.neuron
+      title: Open a drawn neuron
+      python_name: napari_tta.gui.samples:neuron
+    - id: napari-tta.axons
+      title: Open a drawn stack of axons
+      python_name: napari_tta.gui.samples:axons
+  sample_data:
+    - command: napari-tta.fundus
+      key: fundus
+      display_name: Retina (fundus photo)
+    - command: napari-tta.neuron
+      key: neuron
+      display_name: Neuron (2D)
+    - command: napari-tta.axons
+      key: axons
+      display_name: Axon (3D stack)
   widgets:
     - command: napari-tta.adapt
       display_name: Adapt

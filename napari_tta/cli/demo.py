@@ -18,7 +18,7 @@ def demo() -> None:
 
         from napari_tta.gui.demo import open_demo
 
-        open_demo(napari.Viewer(), _MODEL)
+        open_demo(napari.Viewer())
         napari.run()
     else:
         _save_demo()

@@ -214,7 +214,7 @@ class Abuser:
         region = [slice(part.start, part.stop) for part in box.values()]
         steps = adapter.steps(image.data, result.run.axes, spacing=spacing, region=region)
         step = next(step for step in steps if f"Step {step.index} " in dock.timeline.label.text())
-        assert step.label in dock.timeline.label.text()
+        assert step.label == dock.timeline.label.toolTip()
         names = {Overlay.MASK: "mask", Overlay.PROBABILITY: "foreground", Overlay.CHANGE: "change"}
         if result.quality is not None:
             assert step.is_empty or f"{step.quality:.3f}" in dock.toggles.legends[Overlay.HEAT_MAP].text()
@@ -250,6 +250,7 @@ def test_random_use_shows_only_what_is_true_and_loses_nothing(
 
 
 def test_hidden_pseudo_breaks_follow_a_run_that_has_fewer(tiny):
+    tiny.toggle(Overlay.BREAKS)
     tiny.run()
     many = len(tiny.layer(Overlay.BREAKS).data)
     tiny.toggle(Overlay.BREAKS)

@@ -39,7 +39,7 @@ def api(vessel_checkpoint):
 def test_every_overlay_follows_the_slider_and_equals_the_api(ready, api):
     shown = []
     ready.dock.session.shown.connect(lambda frame: frame and shown.append(frame.step.index))
-    ready.toggle(*HIDDEN_AT_FIRST)
+    ready.toggle(*HIDDEN_AT_FIRST, Overlay.BREAKS)
     ready.run()
     assert list(dict.fromkeys(shown)) == list(range(7))
     steps = api().adapt(IMAGE).steps
@@ -50,7 +50,7 @@ def test_every_overlay_follows_the_slider_and_equals_the_api(ready, api):
         for overlay, array in zip((Overlay.MASK, *HIDDEN_AT_FIRST), expected, strict=True):
             np.testing.assert_array_equal(ready.layer(overlay).data, array)
         assert len(ready.layer(Overlay.BREAKS).data) == 9 * len(step.pseudo_breaks)
-        assert step.label in ready.dock.timeline.label.text()
+        assert step.label == ready.dock.timeline.label.toolTip()
         assert step.is_empty or f"{step.quality:.3f}" in ready.dock.toggles.legends[Overlay.HEAT_MAP].text()
 
     layers = list(ready.viewer.layers)
@@ -102,7 +102,7 @@ def test_tuning_never_piles_up_but_a_new_image_continues_if_asked(ready, api):
     ready.click(ready.dock.reset_button)
     assert len(ready.viewer.layers) == 2
     ready.run()
-    assert "from the source weights" in ready.message
+    assert ready.message.startswith("Done.")
 
 
 def test_an_image_that_was_edited_in_place_is_read_again(ready):
@@ -128,7 +128,7 @@ def test_stop_acts_between_two_passes_off_the_gui_thread_and_run_goes_on(ready, 
     ready.click(ready.dock.stop_button, wait=False)
     go_on.set()
     ready.wait()
-    assert "Paused after iteration 4" in ready.message
+    assert "Paused after step 4" in ready.message
     assert threading.main_thread() not in threads
     ready.run()
     assert len(threads) == 7
@@ -252,7 +252,7 @@ def test_every_overlay_aligns_with_a_transformed_layer_with_channels(user, vesse
     source = user.viewer.add_image(vessels((1, 2, 96, 96))[0], axis_labels=tuple("CZYX"), **place)
     user.browse(vessel_checkpoint)
     user.set(**BREAKS)
-    user.toggle(*HIDDEN_AT_FIRST)
+    user.toggle(*HIDDEN_AT_FIRST, Overlay.BREAKS)
     user.run()
     user.export("Mask", tmp_path / "mask.tif")
     (opened,) = user.viewer.open(tmp_path / "mask.tif", plugin="napari-tta")
@@ -289,7 +289,7 @@ def test_the_dock_fits_a_small_screen_and_names_the_device(user):
     user.wait()
     window = user.dock.window()
     assert window.minimumSizeHint().height() <= 700
-    for widget in (user.dock.run_button.native, user.dock.timeline, user.dock.hardware):
+    for widget in (user.dock.run_button.native, user.dock.timeline, user.dock.exports):
         corner = widget.mapTo(window, QPoint(widget.width(), widget.height()))
         assert corner.x() <= 1366
         assert corner.y() <= 768
@@ -309,12 +309,13 @@ def test_the_demo_opens_the_plugins_dock_and_adapts(make_napari_viewer, qtbot):
     from napari_tta.gui.demo import open_demo
 
     viewer = make_napari_viewer(show=True)
-    dock = open_demo(viewer, "fundus")
+    dock = open_demo(viewer)
     qtbot.waitUntil(lambda: dock.status.label.text().startswith("Done") and not dock.session.is_busy, timeout=300_000)
     assert 0.04 < viewer.layers["mask: retina"].data.mean() < 0.12
 
 
 def test_the_canvas_survives_reset_after_reset(tiny):
+    tiny.toggle(Overlay.BREAKS)
     for _ in range(4):
         tiny.run()
         tiny.qtbot.wait(60)

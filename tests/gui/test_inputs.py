@@ -69,7 +69,7 @@ def test_a_pickled_network_is_opened_only_if_the_user_agrees(user, tmp_path, tru
 def test_the_card_can_be_edited_seen_at_work_and_saved(user, vessel_checkpoint, tmp_path):
     user.viewer.add_image(IMAGE)
     user.browse(shutil.copy(vessel_checkpoint, tmp_path / "m.safetensors"))
-    user.dock.tabs.setCurrentIndex(2)
+    user.dock.tabs.setCurrentIndex(3)
     type_in_card(user, "mean", "[0.5, 0.5]")
     assert "mean needs 1 values" in user.message
     type_in_card(user, "mean", "[0.5]")

@@ -126,7 +126,7 @@ def test_the_close_up_shows_the_chosen_pseudo_break(tiny, inspector):
     np.testing.assert_array_equal(hard.picture, step.hard_image[window])
     assert original.prediction.sum() > donor.prediction.sum()
     tiny.scrub(0)
-    assert "no pseudo-breaks" in inspector.breaks.note.text()
+    assert "no practice gaps" in inspector.breaks.note.text()
     assert inspector.breaks.pictures[0].pixmap().isNull()
 
 

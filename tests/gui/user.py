@@ -109,4 +109,6 @@ class User:
     def export(self, what, path, replace=False):
         self.answer(replace)
         self.monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_, **__: (str(path), ""))
-        self.click(self.dock.exports.buttons[what])
+        exports = self.dock.exports
+        exports.mask_button.native.click() if what == "Mask" else exports.others[what].trigger()
+        self.wait()

@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QApplication, QTabWidget, QVBoxLayout, QWidget
 from napari_tta.errors import TTAError
 from napari_tta.gui.adapt.export_panel import ExportPanel
 from napari_tta.gui.adapt.image_panel import ImagePanel
+from napari_tta.gui.adapt.mask_sliders import MaskSliders
 from napari_tta.gui.adapt.method_panel import MethodPanel
 from napari_tta.gui.adapt.model_panel import ModelPanel
 from napari_tta.gui.adapt.overlay_panel import OverlayPanel
@@ -21,8 +22,8 @@ from napari_tta.gui.jobs.request import Choices, Request
 from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.jobs.session import Session, State
 from napari_tta.gui.layers.overlays import Overlays, is_overlay
-from napari_tta.gui.layers.regions import Part
-from napari_tta.gui.widgets.basics import Dock, aside, button, form, plain_label, row, scrolling
+from napari_tta.gui.layers.regions import Part, go_to_structure
+from napari_tta.gui.widgets.basics import Dock, aside, button, column, form, plain_label, row, scrolling
 from napari_tta.gui.widgets.status import Status
 from napari_tta.gui.widgets.timeline import Timeline
 
@@ -40,15 +41,15 @@ class AdaptDock(Dock):
         super().__init__(napari_viewer)
         viewer = self.viewer
         self.session = Session()
-        choices = QWidget()
-        rows = form(choices)
-        self.models = ModelPanel(self.session, rows)
-        self.images = ImagePanel(viewer, rows)
-        self.methods = MethodPanel(rows)
+        choices, details, method = QWidget(), QWidget(), QWidget()
+        rows, detail_rows = form(choices), form(details)
+        self.images = ImagePanel(viewer, rows, detail_rows)
+        self.models = ModelPanel(self.session, rows, detail_rows)
+        self.methods = MethodPanel(form(method))
+        self.sliders = MaskSliders(self.methods)
         self.live = CheckBox(
             value=True, text="Live", tooltip="After a run, a change of a setting runs again by itself."
         )
-        rows.addRow("Work on", row(self.images.part, self.live, stretch=0))
         self.toggles = OverlayPanel()
         self.overlays = Overlays(viewer)
         self.exports = ExportPanel(viewer, self.session, self.overlays)
@@ -56,19 +57,19 @@ class AdaptDock(Dock):
         self.timeline = Timeline(self.session)
         self.status = Status(self.session)
         self.hardware = aside(plain_label("Looking for a GPU…"))
-        self.run_button = button("Run", "Adapt to the image, from the state before it.", self.run)
-        self.step_button = button("Step", "Do one more iteration.", self.step)
-        self.stop_button = button(
-            "Stop", "Stop after this pass of the network; Run or Step goes on.", self.session.stop
-        )
+        self.run_button = button("Run", "Find the structures, and let the model learn from this image.", self.run)
+        self.stop_button = button("Stop", "Pause the run. Run goes on from there.", self.session.stop)
+        self.step_button = button("Step", "Do one more step of learning.", self.step)
         self.reset_button = button(
-            "Reset", "Go back to the source weights. Masks that you painted on stay.", self.reset
+            "Reset", "Forget all that the model has learned. Masks that you painted on stay.", self.reset
         )
-        self._lay_out(choices)
+        self._suggested_for: object = None
+        self._visited: set[object] = set()
+        """The images whose structure the sliders have been taken to."""
+        self._lay_out(choices, details, method)
         self._connect()
-        self._on_choices()
-        for overlay in (Overlay.MASK, Overlay.BREAKS):
-            self.toggles.toggles[overlay].value = True
+        self._on_image()
+        self.toggles.toggles[Overlay.MASK].value = True
         # After the dock is on show, since this imports torch.
         QTimer.singleShot(0, self._load_first_model)
         dock_opened(dock=self)
@@ -98,28 +99,28 @@ class AdaptDock(Dock):
 
     def reset(self) -> None:
         self.session.reset()
-        self.status.tell("Back at the source weights.")
+        self.status.tell("The model is back as it came.")
 
-    def _lay_out(self, choices: QWidget) -> None:
+    def _lay_out(self, choices: QWidget, details: QWidget, method: QWidget) -> None:
+        tools = row(self.live, self.step_button, self.reset_button, self.files.load, self.files.save)
         self.tabs = QTabWidget()
-        self.tabs.addTab(self.methods.page, "Settings")
-        self.tabs.addTab(scrolling(self.exports), "Export")
+        self.tabs.addTab(scrolling(column(self.sliders, self.toggles, margin=4)), "Mask")
+        self.tabs.addTab(column(method, tools, self.methods.page, stretch=2, margin=4), "Method")
+        self.tabs.addTab(scrolling(column(details, self.hardware, margin=4)), "Input")
         self.tabs.addTab(scrolling(self.models.editor), "Model card")
-        self.tabs.setCornerWidget(row(self.files.load, self.files.save))
-        buttons = row(self.run_button, self.step_button, self.stop_button, self.reset_button)
+        buttons = row(self.run_button, self.stop_button, stretch=0)
+        content = column(choices, buttons, self.status, self.timeline, self.tabs, self.exports, stretch=4)
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(6, 2, 6, 2)
-        layout.setSpacing(5)
-        for widget in (choices, buttons, self.status, self.timeline, self.toggles, self.tabs, self.hardware):
-            layout.addWidget(widget, int(widget is self.tabs))
-        self.setMinimumWidth(370)
+        layout.setContentsMargins(6, 2, 6, 4)
+        layout.addWidget(content)
 
     def _connect(self) -> None:
         session = self.session
         session.changed.connect(self._refresh)
         session.shown.connect(self._on_shown)
         self.overlays.painted.connect(session.set_painted)
-        for chooser in (self.models, self.images, self.methods):
+        self.images.changed.connect(self._on_image)
+        for chooser in (self.models, self.methods):
             chooser.changed.connect(self._on_choices)
         self.models.told.connect(self.status.tell)
         self.models.loaded.connect(self._on_model)
@@ -155,7 +156,14 @@ class AdaptDock(Dock):
         self.status.tell("")
         return request
 
+    def _on_image(self) -> None:
+        if (layer := self.images.layer.value) and layer.unique_id != self._suggested_for:
+            self._suggested_for = layer.unique_id
+            self.models.suggest(layer)
+        self._on_choices()
+
     def _on_choices(self) -> None:
+        self.toggles.offer_practice(self.methods.makes_practice_gaps)
         self.session.choose(self._choices())
 
     def _on_tuned(self) -> None:
@@ -175,6 +183,7 @@ class AdaptDock(Dock):
     def _on_model(self) -> None:
         if self.models.model:
             self.images.expect_channels(self.models.model.card.image_channels)
+            self.methods.suggest(self.models.model.card.classes)
         latest, chosen = self.session.latest_request, self.models.choice
         if latest and latest.choices.model.source == chosen.source and latest.choices.model != chosen:
             self._on_tuned()
@@ -189,7 +198,10 @@ class AdaptDock(Dock):
     def _on_shown(self, result: Result | None) -> None:
         kept = len(self.overlays.edits.kept)
         self.overlays.show(result)
-        self.toggles.show_frame(result)
+        self.toggles.describe(result)
+        if result and not result.is_empty and result.anchor.layer.unique_id not in self._visited:
+            self._visited.add(result.anchor.layer.unique_id)
+            go_to_structure(self.viewer, self.overlays.layers[Overlay.MASK], result.step.card.mask_values[0])
         if len(self.overlays.edits.kept) > kept:
             self.status.tell(f"Your painting is kept in the layer “{self.overlays.edits.kept[-1].name}”.")
 

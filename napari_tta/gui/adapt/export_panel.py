@@ -5,7 +5,8 @@ from pathlib import Path
 
 from napari.components import ViewerModel
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QFileDialog, QWidget
+from qtpy.QtGui import QAction
+from qtpy.QtWidgets import QFileDialog, QMenu, QPushButton, QWidget
 
 from napari_tta.errors import TTAError
 from napari_tta.gui.adapt.exports import Export, mask_export, step_exports
@@ -13,20 +14,20 @@ from napari_tta.gui.jobs.rendering import Overlay
 from napari_tta.gui.jobs.session import Session
 from napari_tta.gui.layers.layer_image import LayerImage
 from napari_tta.gui.layers.overlays import Overlays, is_overlay
-from napari_tta.gui.widgets.basics import agreed, button, form, plain_label, row
+from napari_tta.gui.widgets.basics import agreed, button, form, row
 from napari_tta.io.atomic import refuse_to_replace
 
 _HELP = {
-    "Mask": "The mask on show, with what you have painted on it, as TIFF, NIfTI or PNG.",
-    "Probability": "The foreground's probability; with several classes, each one's.",
-    "Heat map": "Local ADIC, which is NaN away from any structure.",
+    "Mask": "Save the mask on show, with what you have painted on it. The file keeps the image's size and spacing.",
+    "Probability": "How likely each pixel is to belong to a structure, or to each class.",
+    "Heat map": "How sure the model is at each pixel (local ADIC). It is NaN away from any structure.",
     "Settings": "A file from which `napari-tta adapt --settings` makes this step's mask.",
-    "Checkpoint": "This step's weights with this image's statistics. It leaves out TopoTTA's per-image routers.",
+    "Checkpoint": "The model as it is at this step, to use on images like this one.",
 }
 
 
 class ExportPanel(QWidget):
-    """A button for each export, and the dialog that asks where it goes."""
+    """A button for the mask, a menu of the other exports, and the dialog that asks where it goes."""
 
     told = Signal(str)
     failed = Signal(str)
@@ -35,13 +36,16 @@ class ExportPanel(QWidget):
         super().__init__()
         self._viewer, self._session, self._overlays = viewer, session, overlays
         self._folder: Path | None = None
-        self.buttons = {name: button(f"{name}…", text, partial(self._export, name)) for name, text in _HELP.items()}
-        mask, *others = self.buttons.values()
-        rows = form(self)
-        rows.setContentsMargins(4, 6, 4, 4)
-        rows.addRow(plain_label("Saves the step on show, on the image's grid and with its spacing and affine."))
-        for widgets in ([mask], others[:2], others[2:]):
-            rows.addRow(row(*widgets))
+        self.mask_button = button("Export mask…", _HELP["Mask"], partial(self._export, "Mask"))
+        menu, more = QMenu(self), QPushButton("More")
+        menu.setToolTipsVisible(True)
+        more.setMenu(menu)
+        self.others = {name: QAction(f"Export {name.lower()}…", menu) for name in _HELP if name != "Mask"}
+        for name, action in self.others.items():
+            action.setToolTip(_HELP[name])
+            action.triggered.connect(lambda _=False, name=name: self._export(name))
+            menu.addAction(action)
+        form(self).addRow(row(self.mask_button, more, stretch=0))
 
     def save(self, export: Export) -> None:
         try:

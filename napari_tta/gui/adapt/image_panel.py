@@ -2,25 +2,31 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from magicgui.widgets import ComboBox, LineEdit
 from napari.components import ViewerModel
 from napari.layers import Image
 from qtpy.QtCore import QObject, Signal
-from qtpy.QtWidgets import QFormLayout, QLabel
+from qtpy.QtWidgets import QFormLayout
 
 from napari_tta.errors import TTAError
 from napari_tta.gui.jobs.request import Bounds, ImageChoice
-from napari_tta.gui.layers.label_like import looks_like_labels
+from napari_tta.gui.layers.appearance import looks_like_labels
 from napari_tta.gui.layers.layer_image import LayerImage
 from napari_tta.gui.layers.overlays import is_overlay
 from napari_tta.gui.layers.regions import Part, bounds_of
 from napari_tta.gui.layers.source import LayerSource
-from napari_tta.gui.widgets.basics import combo, row
+from napari_tta.gui.samples import TITLES
+from napari_tta.gui.widgets.basics import button, combo, row
 from napari_tta.io.scan import Channel, Scan
 
 _MOST_LAYERS = 8
+_AXES_HELP = (
+    "A letter for each axis of the layer: T for time, Z for depth, Y and X for the plane, C for channels. "
+    "Leave it empty to take the guess, which is shown in grey."
+)
 
 
 class ImagePanel(QObject):
@@ -28,25 +34,35 @@ class ImagePanel(QObject):
 
     changed = Signal()
 
-    def __init__(self, viewer: ViewerModel, rows: QFormLayout) -> None:
+    def __init__(self, viewer: ViewerModel, rows: QFormLayout, details: QFormLayout) -> None:
         super().__init__()
         self._viewer, self._rows, self._channels = viewer, rows, 1
         self._named: Scan | None = None
         """The chosen layer with its axes, if those can be named."""
         self.layer = combo(self._choices, "The image to segment.")
         self.channel = combo(self._channel_choices, "The channel that shows the structure.")
-        self.axes = LineEdit(tooltip="A letter of TZYXC for each axis of the layer. Leave it empty to take the guess.")
-        self.axes.native.setFixedWidth(56)
-        self.part = combo([(part.value, part) for part in Part], "Tune on a part, then run on the whole.")
-        self.level = combo(self._levels, "The level of the pyramid to segment.")
+        self.axes = LineEdit(tooltip=_AXES_HELP)
+        self.part = combo(
+            [(part.value, part) for part in Part],
+            "A part is quicker to tune on. Choose the whole image before you export.",
+        )
+        self.level = combo(self._levels, "This image is stored at several sizes: choose the one to segment.")
         self.more_layers: list[ComboBox] = [
             combo(lambda _: [("none", None), *self._choices()], f"The layer that holds channel {channel}.")
             for channel in range(2, _MOST_LAYERS + 1)
         ]
         self._more_row = row(*self.more_layers)
-        rows.addRow("Image", row(self.layer, self.channel, QLabel("Axes"), self.axes, stretch=0))
+        self.samples = {
+            key: button(title, "Open a sample image.", partial(viewer.open_sample, "napari-tta", key))
+            for key, title in TITLES.items()
+        }
+        self._sample_row = row(*self.samples.values())
+        rows.addRow("Image", row(self.layer, self.channel))
+        rows.addRow("Or try", self._sample_row)
         rows.addRow("Channel 2…", self._more_row)
         rows.addRow("Level", self.level.native)
+        details.addRow("Work on", self.part.native)
+        details.addRow("Axes", self.axes.native)
         self.layer.changed.connect(self._on_layer)
         self.axes.changed.connect(self._refresh)
         for control in (self.channel, self.level, *self.more_layers):
@@ -139,6 +155,7 @@ class ImagePanel(QObject):
         offered = self._offered_boxes()
         for box in self.more_layers:
             box.native.setHidden(box not in offered)
+        self._rows.setRowVisible(self._sample_row, layer is None)
         self._rows.setRowVisible(self._more_row, bool(offered))
         self._rows.setRowVisible(self.level.native, len(self._levels()) > 1)
         self.changed.emit()

@@ -9,6 +9,7 @@ from napari_tta.gui.widgets.basics import combo, row, scrolling
 from napari_tta.gui.widgets.settings_panel import SettingsPanel
 from napari_tta.methods.catalogue import METHODS
 from napari_tta.methods.settings import DISPLAY, LearningSettings, Preset, Settings
+from napari_tta.methods.topotta.settings import TopoTTASettings
 
 _CUSTOM = "custom"
 
@@ -23,18 +24,26 @@ class MethodPanel(QObject):
 
     def __init__(self, rows: QFormLayout) -> None:
         super().__init__()
-        self.method = combo([(entry.title, name) for name, entry in METHODS.items()], "How the model is adapted.")
-        self.preset = combo([*get_args(Preset), _CUSTOM], "default: our best settings. paper: the method as published.")
-        self.preset.native.view().setRowHidden(len(get_args(Preset)), True)
-        self.preset.native.setFixedWidth(88)
-        self.continual = combo(
-            [("starts from the source weights", False), ("continues from the adapted weights", True)],
-            "Running again on the same image always starts from the state before that image.",
+        self.method = combo(
+            [(entry.title, name) for name, entry in METHODS.items()],
+            "How the model learns from the image. TopoTTA suits vessels and neurons, and TEGDA several classes.",
         )
+        self.preset = combo(
+            [*get_args(Preset), _CUSTOM], "default: our best settings. paper: those of the method's authors."
+        )
+        self.preset.native.view().setRowHidden(len(get_args(Preset)), True)
+        self.preset.native.setFixedWidth(84)
+        self.continual = combo(
+            [("starts afresh", False), ("builds on earlier images", True)],
+            "Whether the model keeps what it learned (continual). No image ever builds on its own earlier runs.",
+        )
+        self._rows = rows
         self.page = scrolling(QWidget())
         self._panels: dict[str, SettingsPanel] = {}
-        rows.addRow("Method", row(self.method, self.preset, stretch=0))
+        rows.addRow(row(self.method, self.preset, stretch=0))
         rows.addRow("New image", self.continual.native)
+        self._suggested: str | None = self.method.value
+        """None once the user has chosen another."""
         self.method.changed.connect(self._on_method)
         self.preset.changed.connect(self._on_preset)
         self.continual.changed.connect(lambda value: self.panel.set(continual=value))
@@ -48,16 +57,27 @@ class MethodPanel(QObject):
     def settings(self) -> Settings:
         return self.panel.settings
 
+    @property
+    def makes_practice_gaps(self) -> bool:
+        return isinstance(self.settings, TopoTTASettings)
+
     def adopt(self, method: str, settings: Settings) -> None:
         """All at once and with one signal, so that no run starts with half of them."""
         self.blockSignals(True)
-        self.method.value = method
+        self._suggested, self.method.value = None, method
         self.panel.set(**settings.model_dump())
         self.blockSignals(False)
         self.changed.emit()
 
+    def suggest(self, classes: int) -> None:
+        """The method that suits a model, unless the user has chosen one."""
+        if self._suggested:
+            self._suggested = self.method.value = "topotta" if classes == 2 else "tegda"
+
     def _on_method(self) -> None:
         """Each method keeps its own values."""
+        if self.method.value != self._suggested:
+            self._suggested = None
         if self.method.value not in self._panels:
             self._panels[self.method.value] = SettingsPanel(METHODS[self.method.value].settings())
             self.panel.changed.connect(self._on_setting)
@@ -83,4 +103,4 @@ class MethodPanel(QObject):
         with self.preset.changed.blocked(), self.continual.changed.blocked():
             self.preset.value = [*presets, _CUSTOM][0]
             self.continual.value = self.settings.is_continual
-        self.continual.enabled = isinstance(self.settings, LearningSettings)
+        self._rows.setRowVisible(self.continual.native, isinstance(self.settings, LearningSettings))

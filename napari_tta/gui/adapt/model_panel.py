@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from magicgui.widgets import SpinBox
+from napari.layers import Image
 from qtpy.QtCore import QObject, Signal
-from qtpy.QtWidgets import QFileDialog, QFormLayout, QLabel
+from qtpy.QtWidgets import QFileDialog, QFormLayout
 
 from napari_tta.errors import NeedsTrust
 from napari_tta.gui.adapt.card_editor import CardEditor
 from napari_tta.gui.adapt.recent_models import recent_models, remember_model
 from napari_tta.gui.jobs.request import ModelChoice
 from napari_tta.gui.jobs.session import Session
+from napari_tta.gui.layers.appearance import looks_like_fundus
 from napari_tta.gui.widgets.basics import agreed, button, combo, row, trusted
 from napari_tta.models.bundled import bundled_models
 from napari_tta.models.card import MAX_SIZE, MIN_SIZE, Normalization
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from napari_tta.models.model import Model
 
 _CHECKPOINTS = "Checkpoints (*.safetensors *.pt *.pth *.ckpt *.pkl);;All files (*)"
+_BUNDLED_FOR = {"fundus": "retina", "neurites": "neurons"}
 _BY_CHANNEL = "by channel"
 _NO_CARD = "This checkpoint has no model card: set the size and normalisation it was trained with, and see Model card."
 
@@ -35,11 +38,11 @@ class ModelPanel(QObject):
     """The choice is another, and is being loaded."""
     loaded = Signal()
 
-    def __init__(self, session: Session, rows: QFormLayout) -> None:
+    def __init__(self, session: Session, rows: QFormLayout, details: QFormLayout) -> None:
         super().__init__()
         self._session = session
         self.model: Model | None = None
-        self._sources = [(f"{name} (bundled)", name) for name in bundled_models()]
+        self._sources = [(f"{name} ({_BUNDLED_FOR[name]})", name) for name in bundled_models()]
         for path in recent_models():
             self._offer(path)
         self._changes: dict[str, dict[str, Any]] = {}
@@ -55,8 +58,11 @@ class ModelPanel(QObject):
         self.normalize.native.view().setRowHidden(len(get_args(Normalization)), True)
         self.editor = CardEditor()
         rows.addRow("Model", row(self.source, self.browse, stretch=0))
-        rows.addRow("Input size", row(self.size, QLabel("Normalise"), self.normalize, stretch=2))
+        details.addRow("Input size", self.size.native)
+        details.addRow("Brightness", self.normalize.native)
 
+        self._suggested: str | None = self.source.value
+        """None once the user has chosen another."""
         self.source.changed.connect(self.load)
         self.size.changed.connect(lambda size: self._change("size", max(size, MIN_SIZE) if size else "native"))
         self.normalize.changed.connect(partial(self._change, "normalize"))
@@ -77,7 +83,14 @@ class ModelPanel(QObject):
             self.source.value = str(path)
         self.load()
 
+    def suggest(self, layer: Image) -> None:
+        """The bundled model that suits an image, unless the user has chosen a model."""
+        if self._suggested:
+            self._suggested = self.source.value = "fundus" if looks_like_fundus(layer) else "neurites"
+
     def load(self) -> None:
+        if self.source.value != self._suggested:
+            self._suggested = None
         self.model = None
         self.editor.show_facts("", [])
         self._reload()

@@ -7,52 +7,77 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_tta.gui.jobs.rendering import Overlay, RenderedStep
-from napari_tta.gui.layers.styles import CHANGE_COLOURS, HEAT_COLOURS, LINE_COLOURS
-from napari_tta.gui.widgets.basics import legend, row
+from napari_tta.gui.layers.styles import CHANGE_COLOURS, HEAT_COLOURS, LINE_COLOURS, class_colours
+from napari_tta.gui.widgets.basics import aside, legend, plain_label
 
-_HELP = {
-    Overlay.MASK: "The segmentation. You can paint on it: your edits are kept and exported.",
-    Overlay.PROBABILITY: "The probability of any class but the background.",
-    Overlay.HARD_IMAGE: "What the student saw: the network's input, with this step's pseudo-breaks faded out.",
-    Overlay.CHANGE: "What this step has gained and lost against the unadapted model.",
-    Overlay.BREAKS: "TopoTTA's stage 2: each window that was faded, its donor, and whether the student bridged it.",
-    Overlay.HEAT_MAP: "Where passes with dropout agree. ADIC, from 0 to 1, estimates quality without a label.",
+_MOST_CLASSES_NAMED = 8
+_TOGGLES = {
+    Overlay.MASK: ("Mask", "The structures that the model found. You can paint on it."),
+    Overlay.HEAT_MAP: (
+        "Heat map",
+        "Where the model is unsure. The number, ADIC, sums that up for the whole mask, from 0 (unsure) to 1 (sure).",
+    ),
+    Overlay.CHANGE: ("Change", "What this step has gained and lost against the model as it came."),
+    Overlay.PROBABILITY: ("Probability", "How likely each pixel is to belong to a structure."),
+    Overlay.BREAKS: ("Practice gaps", "The paper's pseudo-breaks, each linked to the background that hid it."),
+    Overlay.HARD_IMAGE: ("Practice image", "The paper's hard sample: the image with this step's practice gaps in it."),
 }
+_OF_PRACTICE = (Overlay.BREAKS, Overlay.HARD_IMAGE)
+PRACTICE_GAPS = "TopoTTA hides bits of structure on purpose, to practise mending them. They are no faults of your mask."
+_BAR = "".join(f'<span style="background: {colour}">&nbsp;&nbsp;&nbsp;</span>' for colour in HEAT_COLOURS)
 
 
 class OverlayPanel(QWidget):
-    """The check boxes of the overlays."""
+    """The check boxes of the overlays. Each one's legend shows while it is on."""
 
     toggled = Signal(object, bool)
 
     def __init__(self) -> None:
         super().__init__()
-        self.toggles = {
-            overlay: CheckBox(text=overlay[0].upper() + overlay[1:], tooltip=_HELP[overlay]) for overlay in _HELP
-        }
-        self.legends = {overlay: QLabel() for overlay in (Overlay.CHANGE, Overlay.BREAKS, Overlay.HEAT_MAP)}
+        self.toggles = {overlay: CheckBox(text=text, tooltip=help) for overlay, (text, help) in _TOGGLES.items()}
+        self.legends = {overlay: QLabel() for overlay in _TOGGLES}
+        self._about_practice = aside(plain_label(PRACTICE_GAPS))
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setVerticalSpacing(2)
         grid.setColumnStretch(1, 1)
-        grid.addWidget(row(*(toggle for key, toggle in self.toggles.items() if key not in self.legends)), 0, 0, 1, 2)
-        for line, (overlay, label) in enumerate(self.legends.items(), start=1):
-            grid.addWidget(self.toggles[overlay].native, line, 0)
-            grid.addWidget(label, line, 1)
-        for overlay, toggle in self.toggles.items():
-            toggle.native.toggled.connect(partial(self.toggled.emit, overlay))
-        self.show_frame(None)
+        for line, (overlay, toggle) in enumerate(self.toggles.items()):
+            self.legends[overlay].setWordWrap(True)
+            grid.addWidget(toggle.native, line, 0)
+            grid.addWidget(self.legends[overlay], line, 1)
+            toggle.native.toggled.connect(partial(self._on_toggled, overlay))
+            self._on_toggled(overlay, False)
+        grid.addWidget(self._about_practice, len(self.toggles), 0, 1, 2)
 
-    def show_frame(self, frame: RenderedStep | None) -> None:
-        breaks = frame.breaks if frame else []
-        bridged = sum(found.bridged for found in breaks)
-        counts = {"bridged": f"{bridged} ", "broken": f"{len(breaks) - bridged} "}
-        lines = legend({counts.get(name, "") + name: colour for name, colour in LINE_COLOURS.items()})
-        self.legends[Overlay.BREAKS].setText(lines if breaks else "none in this step" if frame else "")
-        is_binary = frame is None or frame.step.card.classes == 2
-        self.legends[Overlay.CHANGE].setText(legend(dict(list(CHANGE_COLOURS.items())[: 2 if is_binary else 3])))
-        score = "" if frame is None else "…" if frame.quality is None else f"{frame.quality:.3f}"
-        heat = legend({name: HEAT_COLOURS[name] for name in ("doubtful", "sure")})
-        self.legends[Overlay.HEAT_MAP].setText(
-            "nothing found" if frame and frame.is_empty else f"{heat} <b>{score}</b>"
-        )
+    def offer_practice(self, offered: bool) -> None:
+        for overlay in _OF_PRACTICE:
+            self.toggles[overlay].value &= offered
+            self.toggles[overlay].native.setVisible(offered)
+
+    def describe(self, shown: RenderedStep | None) -> None:
+        texts = _legends(shown) if shown else {}
+        for overlay, label in self.legends.items():
+            label.setText(texts.get(overlay, ""))
+
+    def _on_toggled(self, overlay: Overlay, visible: bool) -> None:
+        self.legends[overlay].setVisible(visible)
+        self._about_practice.setVisible(any(self.toggles[one].value for one in _OF_PRACTICE))
+        self.toggled.emit(overlay, visible)
+
+
+def _legends(shown: RenderedStep) -> dict[Overlay, str]:
+    card, mended = shown.step.card, sum(one.bridged for one in shown.breaks)
+    values = card.mask_values
+    names = card.class_names or ["", *(["structure"] if card.classes == 2 else (f"class {one}" for one in values[1:]))]
+    classes = list(zip(names[1:], class_colours(values).values(), strict=True))
+    gaps = [
+        (f"{mended} mended", LINE_COLOURS["bridged"]),
+        (f"{len(shown.breaks) - mended} not yet", LINE_COLOURS["broken"]),
+    ]
+    score = "…" if shown.quality is None else f"{shown.quality:.3f}"
+    return {
+        Overlay.MASK: legend(classes[:_MOST_CLASSES_NAMED]) + "…" * (len(classes) > _MOST_CLASSES_NAMED),
+        Overlay.HEAT_MAP: "nothing found" if shown.is_empty else f"unsure {_BAR} sure <b>{score}</b>",
+        Overlay.CHANGE: legend(list(CHANGE_COLOURS.items())[: min(card.classes, 3)]),
+        Overlay.BREAKS: legend(gaps) if shown.breaks else "none in this step",
+    }

@@ -55,7 +55,7 @@ def described(spec: AdapterSpec) -> str:
     method = [METHODS[chosen.method].title, f"{chosen.preset} preset", *_first_few(changes)]
     model = [Path(spec.model).name, *_first_few(card), *([f"axes {chosen.axes}"] if chosen.axes else [])]
     model += [] if chosen.channel is None else [f"channel {chosen.channel}"]
-    start = "continues from the last" if settings.is_continual else "starts from the source weights"
+    start = "builds on the earlier ones" if settings.is_continual else "starts afresh"
     return f"Model: {', '.join(model)}\nMethod: {', '.join(method)}\nEach image {start}."
 
 

@@ -37,7 +37,7 @@ class BatchDock(Dock):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.worker, self.results = Worker(), ResultViewer(self.viewer)
-        self._inputs: dict[str, StudyInput] = {}
+        self._inputs: dict[tuple[str, str], StudyInput] = {}
         self._results_folder, self._stopped = Path(), False
         self._tabbed_with: WeakSet[QWidget] = WeakSet()
         self._was_shown = False
@@ -104,7 +104,6 @@ class BatchDock(Dock):
         outer = QVBoxLayout(self)
         outer.setContentsMargins(0, 0, 0, 0)
         outer.addWidget(scrolling(content))
-        self.setMinimumWidth(370)
 
     def _connect(self) -> None:
         self._began.connect(self._on_began)
@@ -139,7 +138,7 @@ class BatchDock(Dock):
 
         def conclude(outcome: Progress | NeedsOverwrite) -> None:
             if isinstance(outcome, Progress):
-                self._tell(f"Done: {outcome.outcome}. Click a row to see it.")
+                self._tell(" ".join([f"Done: {outcome.outcome}. Click a row to see it.", *outcome.notes]))
             else:  # Once the worker is idle again.
                 QTimer.singleShot(0, partial(ask, outcome.reason))
 
@@ -160,7 +159,7 @@ class BatchDock(Dock):
         self._refresh()
 
     def _on_began(self, planned: list[PlannedMask], report: ModelReport) -> None:
-        self._inputs = {str(one.input.path): one.input for one in planned}
+        self._inputs = {one.input.key: one.input for one in planned}
         self.results.expect(report.card.mask_values)
         self.hardware.setText(report.remarks)
         self.bar.setRange(0, len(planned))
@@ -182,7 +181,7 @@ class BatchDock(Dock):
             return
         self.detail.setStyleSheet("")
         self.detail.setText(result.mask if result.status == OK else f"{result.mask}: {result.status}")
-        self.results.show(self._inputs[result.input], self._results_folder / result.mask)
+        self.results.show(self._inputs[result.key], self._results_folder / result.mask)
 
     def _browse_inputs(self) -> None:
         if (folder := self._browse(self.inputs)) and not self.out.text():

@@ -13,7 +13,8 @@ from napari_tta.gui.jobs.rendering import Overlay
 from napari_tta.gui.jobs.worker import Worker
 from napari_tta.gui.layers.styles import mask_colours, style
 from napari_tta.gui.napari_internals import remove_layers
-from napari_tta.gui.reader import LayerData, read_layers
+from napari_tta.gui.reader import LayerData, layer_data
+from napari_tta.io.files import only_image, split_name
 
 _PLACEMENT = ("scale", "translate", "units")
 
@@ -58,11 +59,11 @@ class ResultViewer(QObject):
 
 
 def _read(image: StudyInput, mask: Path, mask_values: tuple[int, ...]) -> list[LayerData]:
-    images = [read_layers(str(source))[0] for source in image.sources]
-    labels, options, _ = read_layers(str(mask))[0]
+    named = [(one, f"{split_name(one.path)[0]}_{one.name}".rstrip("_")) for one in image.images]
+    images = [layer_data(one.read(), name) for one, name in named]
+    labels, options, _ = layer_data(only_image(mask).read(as_labels=True), split_name(mask)[0], as_labels=True)
     placement = images[0][1]
     if len(placement["scale"]) == labels.ndim:
         options |= {key: placement[key] for key in _PLACEMENT}
     options |= style(Overlay.MASK) | {"colormap": mask_colours(mask_values)}
-    # A copy, since a picture's array cannot be painted on.
-    return [*((data, settings, "image") for data, settings, _ in images), (labels.copy(), options, "labels")]
+    return [*images, (labels, options, "labels")]

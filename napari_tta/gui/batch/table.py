@@ -49,7 +49,7 @@ class _Rows(QAbstractTableModel):
             return f"<nobr>{escape(row.input)}</nobr><br>{escape(row.status)}"
         if role not in (Qt.ItemDataRole.DisplayRole, _SORT_ROLE):
             return None
-        value = (Path(row.input).name, row.adic, row.components, row.seconds)[column]
+        value = (f"{Path(row.input).name} {row.image}".strip(), row.adic, row.components, row.seconds)[column]
         if role == _SORT_ROLE:
             return -1.0 if value is None else value if isinstance(value, str) else float(value)
         if value is None:

@@ -18,12 +18,12 @@ from napari_tta.gui.layers.overlays import Overlays, is_overlay
 from napari_tta.gui.layers.styles import CHANGE_COLOURS, ERROR_COLOURS
 from napari_tta.gui.widgets.basics import aside, button, combo, form, legend, plain_label, row
 from napari_tta.methods.catalogue import METHODS
-from napari_tta.methods.settings import as_text
+from napari_tta.methods.settings import TeacherStudentSettings, as_text
 
 _HELP = {
     Overlay.ERRORS: "Where the mask differs from the reference.",
     Overlay.DIFFERENCE: "What the mask has gained and lost against the pinned one.",
-    Overlay.PSEUDO_LABEL: "What the student was taught in this step: TopoTTA's teacher, or TEGDA's refined prediction.",
+    Overlay.PSEUDO_LABEL: "The mask that the model learned from in this step. It is the model's own best guess.",
 }
 _REFERENCE_HELP = "A Labels layer of the image's shape. Right-click a layer that opened as an image to convert it."
 _MOST_SETTINGS_NAMED = 3
@@ -52,10 +52,12 @@ class ComparisonPanel(QWidget):
         self.reference = combo(self._choices, _REFERENCE_HELP)
         self.toggles = {overlay: CheckBox(text=overlay.capitalize(), tooltip=text) for overlay, text in _HELP.items()}
         self.pin = button("Pin", "Keep the mask on show, to compare later runs with it.", self._toggle_pin)
-        self.flip_button = button("Flip (T)", "Show the pinned mask in place of the present one, or back.", self.flip)
+        self.flip_button = button(
+            "Flip", "Show the pinned mask in place of the present one, or back. The key is T.", self.flip
+        )
         self.note, self._taught = aside(plain_label()), aside(plain_label())
         self._legends = {Overlay.ERRORS: QLabel(), Overlay.DIFFERENCE: QLabel()}
-        rows = form(self)
+        rows = self._rows = form(self)
         rows.addRow("Reference", row(self.reference, self.pin, self.flip_button, stretch=0))
         for overlay, label in (self._legends | {Overlay.PSEUDO_LABEL: self._taught}).items():
             rows.addRow(self.toggles[overlay].native, label)
@@ -161,8 +163,10 @@ class ComparisonPanel(QWidget):
             (Overlay.ERRORS, ERROR_COLOURS, against.reference is not None, "needs a reference"),
             (Overlay.DIFFERENCE, CHANGE_COLOURS, against.pinned is not None, "needs a pinned mask"),
         ):
-            text = legend(dict(list(colours.items())[:kinds])) if has_other else f"<small><i>{lack}</i></small>"
+            text = legend(list(colours.items())[:kinds]) if has_other else f"<small><i>{lack}</i></small>"
             self._legends[overlay].setText(text)
+        teaches = isinstance(frame and frame.step.settings, TeacherStudentSettings)
+        self._rows.setRowVisible(self._taught, teaches)
         self._taught.setText("none in this step" if frame and Overlay.PSEUDO_LABEL in frame.lacking else "")
         self.note.setText(" ".join(filter(None, (self._about_reference(), self._about_pin()))))
         self.note.setVisible(bool(self.note.text()))

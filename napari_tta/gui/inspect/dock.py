@@ -24,7 +24,6 @@ class InspectDock(Dock):
         self._layout = QVBoxLayout(self)
         self._layout.setContentsMargins(6, 2, 6, 2)
         self._layout.addWidget(self._waiting)
-        self.setMinimumWidth(370)
         dock_opened.connect(self._on_dock_opened)
         for widget in self.viewer.window.dock_widgets.values():
             self._follow(widget)

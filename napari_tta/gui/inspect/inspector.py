@@ -30,7 +30,7 @@ class Inspector(QWidget):
         self.comparisons = ComparisonPanel(adapt.viewer, session, adapt.overlays)
         self.curves, self.places = CurvesPage(session, self.navigator), PlacesPage(session, self.navigator)
         self.breaks, self.sweep = BreaksPage(session, self.navigator), SweepPage(session)
-        self._pages = {"Curves": self.curves, "Places": self.places, "Pseudo-breaks": self.breaks, "Sweep": self.sweep}
+        self._pages = {"Curves": self.curves, "Places": self.places, "Practice": self.breaks, "Sweep": self.sweep}
         self.tabs = QTabWidget()
         for title, page in self._pages.items():
             self.tabs.addTab(page, title)
@@ -77,6 +77,7 @@ class Inspector(QWidget):
     def _refresh(self) -> None:
         for page in self._pages.values():
             page.refresh()
+        self.tabs.setTabVisible(self.tabs.indexOf(self.breaks), self._adapt.methods.makes_practice_gaps)
 
     def _on_opened(self) -> None:
         self.status.tell("")

@@ -22,16 +22,16 @@ _MOST_DONORS = 40
 class Overlay(StrEnum):
     """The layers that can show a step, from the bottom to the top."""
 
-    HARD_IMAGE = "hard image"
+    HARD_IMAGE = "practice image"
     PROBABILITY = "probability"
     PINNED = "pinned"
     MASK = "mask"
     PSEUDO_LABEL = "pseudo-label"
-    HEAT_MAP = "ADIC heat map"
+    HEAT_MAP = "heat map"
     CHANGE = "change"
     DIFFERENCE = "difference"
     ERRORS = "errors"
-    BREAKS = "pseudo-breaks"
+    BREAKS = "practice gaps"
 
 
 @dataclass(frozen=True, eq=False)

@@ -173,6 +173,8 @@ class Overlays(QObject):
             if overlay is Overlay.MASK:
                 layer.events.paint.connect(self._on_edited)
                 layer.events.set_data.connect(self._on_edited)
+            if overlay in (Overlay.HEAT_MAP, Overlay.PROBABILITY):
+                layer.colorbar.visible = True
             self._viewer.layers.append(layer)
         else:
             layer = self.layers[overlay]

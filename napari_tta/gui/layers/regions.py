@@ -4,7 +4,7 @@ from enum import Enum
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Image, Shapes
+from napari.layers import Image, Labels, Layer, Shapes
 
 from napari_tta.errors import TTAError
 from napari_tta.gui.layers.layer_image import in_viewer_units
@@ -39,7 +39,21 @@ def bounds_of(part: Part, viewer: ViewerModel, layer: Image, level: int) -> tupl
     return tuple((int(start), int(stop)) for start, stop in corners.T)
 
 
-def _in_data(point: tuple[float, ...], viewer: ViewerModel, layer: Image) -> np.ndarray:
+def go_to_structure(viewer: ViewerModel, mask: Labels, background: int) -> None:
+    """To the slice with the most of the mask, if the one on show has none."""
+    first = viewer.dims.ndim - mask.ndim
+    hidden = [axis - first for axis in sorted(viewer.dims.not_displayed) if axis >= first]
+    if not hidden:
+        return
+    areas = np.count_nonzero(mask.data != background, axis=tuple({*range(mask.ndim)} - {*hidden}))
+    position = _in_data(viewer.dims.point, viewer, mask).round().clip(0, np.subtract(mask.data.shape, 1)).astype(int)
+    if areas.any() and not areas[tuple(position[hidden])]:
+        position[hidden] = np.unravel_index(areas.argmax(), areas.shape)
+        point = np.multiply(mask.data_to_world(position), in_viewer_units(mask, viewer.dims))
+        viewer.dims.set_point([first + axis for axis in hidden], point[hidden])
+
+
+def _in_data(point: tuple[float, ...], viewer: ViewerModel, layer: Layer) -> np.ndarray:
     return np.asarray(layer.world_to_data(point[-layer.ndim :] / in_viewer_units(layer, viewer.dims)))
 
 

@@ -10,7 +10,8 @@ from napari_tta.gui.jobs.rendering import Overlay
 CHANGE_COLOURS = {"gained": "#fff200", "lost": "#ff2bd1", "other class": "#ffffff"}
 ERROR_COLOURS = {"extra": "#ff7a1a", "missed": "#3d7bff", "wrong class": "#ffffff"}
 LINE_COLOURS = {"bridged": "#2ee6a8", "broken": "#ff2bd1", "donor": "#b8c4d6"}
-HEAT_COLOURS = {"doubtful": "#ff2bd1", "middling": "#fff200", "sure": "#1668ff"}
+HEAT_COLOURS = ("#ff2bd1", "#ff8f69", "#fff200", "#8bad80", "#1668ff")
+"""From unsure to sure."""
 _CLASS_COLOURS = ("#00e5ff", "#ffb000", "#c77dff", "#7fff4f", "#ff6e6e", "#4f8cff", "#ffff66", "#ff9de2")
 
 LAYER_TYPES: dict[Overlay, type[Layer]] = {
@@ -38,7 +39,7 @@ def style(overlay: Overlay) -> dict[str, Any]:
         case Overlay.MASK | Overlay.PINNED | Overlay.PSEUDO_LABEL:
             return {"opacity": 0.55}
         case Overlay.HEAT_MAP:
-            colours = Colormap(list(HEAT_COLOURS.values()), name="ADIC")
+            colours = Colormap(list(HEAT_COLOURS), name="ADIC")
             return {"colormap": colours, "contrast_limits": (0.25, 1), "opacity": 0.8}
         case Overlay.CHANGE | Overlay.DIFFERENCE | Overlay.ERRORS:
             kinds = ERROR_COLOURS if overlay is Overlay.ERRORS else CHANGE_COLOURS
@@ -47,12 +48,16 @@ def style(overlay: Overlay) -> dict[str, Any]:
             return {"vector_style": "line", "opacity": 1.0, "projection_mode": "none"}
 
 
+def class_colours(values: tuple[int, ...], first: int = 0) -> dict[int, str]:
+    """`values` starts with the background's, which gets none."""
+    return {value: _CLASS_COLOURS[index % len(_CLASS_COLOURS)] for index, value in enumerate(values[1:], first)}
+
+
 def mask_colours(values: tuple[int, ...], overlay: Overlay = Overlay.MASK) -> DirectLabelColormap:
-    """`values` starts with the background's. A label that the user adds is white."""
+    """A label that the user adds is white."""
     # The pseudo-label lies over the mask, so it takes the colours that the mask leaves.
     first = len(values) - 1 if overlay is Overlay.PSEUDO_LABEL else 0
-    classes = {value: _CLASS_COLOURS[index % len(_CLASS_COLOURS)] for index, value in enumerate(values[1:], first)}
-    return _direct(classes | {values[0]: "transparent"}, "white")
+    return _direct(class_colours(values, first) | {values[0]: "transparent"}, "white")
 
 
 def _direct(colours: dict[int, str], others: str) -> DirectLabelColormap:

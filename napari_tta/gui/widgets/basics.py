@@ -1,17 +1,31 @@
 """Small pieces that the panels share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from html import escape
 from typing import Any
 
 from magicgui.widgets import ComboBox, PushButton, Widget
 from napari import Viewer
-from qtpy.QtCore import QEvent, Qt
-from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QMessageBox, QScrollArea, QSizePolicy, QWidget
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtWidgets import (
+    QComboBox,
+    QFormLayout,
+    QHBoxLayout,
+    QLabel,
+    QMessageBox,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from napari_tta.errors import NeedsTrust
 from napari_tta.gui.napari_internals import guard_layer_removal
 
-ERROR_STYLE = "border-left: 3px solid #e8262b; padding-left: 4px;"
+VERDICT_COLOURS = {"good": "#1fa855", "check": "#e89b00", "failed": "#e8262b"}
+ERROR_STYLE = f"border-left: 3px solid {VERDICT_COLOURS['failed']}; padding-left: 4px;"
+_DOCK_WIDTH = 320
+"""It leaves more than half of a laptop's screen to the image."""
 
 
 class Dock(QWidget):
@@ -22,6 +36,10 @@ class Dock(QWidget):
         # napari hands plugins a proxy, through which no layer is identical to itself.
         self.viewer: Viewer = getattr(viewer, "__wrapped__", viewer)
         guard_layer_removal(self.viewer)
+        self.setMinimumWidth(_DOCK_WIDTH)
+
+    def sizeHint(self) -> QSize:
+        return QSize(_DOCK_WIDTH, super().sizeHint().height())
 
     def on_closed(self) -> None:
         """Let go of the viewer and end all work."""
@@ -52,7 +70,7 @@ def aside(label: QLabel) -> QLabel:
 
 def agreed(parent: QWidget, question: str) -> bool:
     choices = QMessageBox.StandardButton
-    box = QMessageBox(QMessageBox.Icon.Question, "Test-Time Adaptation", question, choices.Yes | choices.No, parent)
+    box = QMessageBox(QMessageBox.Icon.Question, "napari-tta", question, choices.Yes | choices.No, parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setDefaultButton(choices.No)
     return box.exec() == choices.Yes
@@ -62,9 +80,9 @@ def trusted(parent: QWidget, doubt: NeedsTrust) -> bool:
     return agreed(parent, f"{doubt.reason}. Do you trust where it came from?")
 
 
-def legend(colours: dict[str, str]) -> str:
-    """Rich text, so only for names of our own."""
-    return "".join(f'<span style="color: {colour}">■</span> {name} &nbsp;' for name, colour in colours.items())
+def legend(colours: Iterable[tuple[str, str]]) -> str:
+    """Rich text for names, each after a square of its colour."""
+    return " &nbsp;".join(f'<nobr><span style="color: {one}">■</span> {escape(name)}</nobr>' for name, one in colours)
 
 
 def button(text: str, tooltip: str, action: Callable[[], Any]) -> PushButton:
@@ -99,9 +117,23 @@ def form(container: QWidget) -> QFormLayout:
     return layout
 
 
+def column(*widgets: Widget | QWidget, stretch: int | None = None, margin: int = 0) -> QWidget:
+    """One above the other; the one at `stretch` takes the spare room, or else it is left at the bottom."""
+    container = QWidget()
+    layout = QVBoxLayout(container)
+    layout.setContentsMargins(*[margin] * 4)
+    layout.setSpacing(5)
+    for index, widget in enumerate(widgets):
+        layout.addWidget(widget.native if isinstance(widget, Widget) else widget, int(index == stretch))
+    if stretch is None:
+        layout.addStretch()
+    return container
+
+
 def scrolling(content: QWidget) -> QScrollArea:
     area = QScrollArea()
     area.setWidget(content)
     area.setWidgetResizable(True)
+    area.setFrameShape(QScrollArea.Shape.NoFrame)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     return area

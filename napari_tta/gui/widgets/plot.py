@@ -11,6 +11,8 @@ from qtpy.QtGui import QFont
 
 _CURVE, _MARK = "#2b9be8", "#f08c00"
 _MOST_TICKS = 8
+_LEAST_SPAN = 0.2
+"""Of the vertical axis, as a share of the largest value, so that noise looks flat."""
 
 
 class Plot(pg.PlotWidget):
@@ -47,6 +49,8 @@ class Plot(pg.PlotWidget):
         self._curve.setData(known, self.values[known], antialias=True)
         self.plotItem.setXRange(-0.4, max(len(values), 1) - 0.6, padding=0)
         low, high = (self.values[known].min(), self.values[known].max()) if len(known) else (0, 1)
+        missing = max(0, _LEAST_SPAN * max(abs(low), abs(high)) - (high - low))
+        low, high = low - missing / 2, high + missing / 2
         ends = {float(low): _short(low), float(high): _short(high)} if len(known) else {}
         margin = 0.2 * (high - low) or 1
         self.plotItem.setYRange(low - margin, high + margin, padding=0)

@@ -28,7 +28,7 @@ class SettingControl(QWidget):
         super().__init__()
         self._about = about
         title = title_of(name)
-        paper = aside(QLabel(f"{'paper' if about.published else 'paper preset'}: {about.paper_text}"))
+        paper = aside(QLabel(f"paper: {about.paper_text}" if about.published else ""))
         source = "The paper gives this value." if about.published else "The paper gives no value; this one is ours."
         self.setToolTip(f"<p>{about.help}</p><p>Paper preset: {about.paper_text}. {source}</p><p><tt>{name}</tt></p>")
         layout = QVBoxLayout(self)
@@ -38,7 +38,8 @@ class SettingControl(QWidget):
         if about.choices:
             self.editor = combo(list(about.choices), "")
             self.editor.native.installEventFilter(self)
-            layout.addWidget(row(QLabel(title), self.editor, paper, stretch=1))
+            layout.addWidget(row(QLabel(title), paper, stretch=0))
+            layout.addWidget(self.editor.native)
         elif about.low is None or about.high is None:
             self.editor = CheckBox(text=title)
             layout.addWidget(row(self.editor, paper, stretch=0))
@@ -76,7 +77,7 @@ class SettingControl(QWidget):
             self.slider = Slider(min=0, max=_POSITIONS, readout=False)
         self.editor.native.setButtonSymbols(QAbstractSpinBox.ButtonSymbols.NoButtons)
         self.editor.native.setKeyboardTracking(False)
-        self.editor.native.setFixedWidth(86)
+        self.editor.native.setFixedWidth(76)
         self.slider.changed.connect(self._on_slid)
         self.editor.changed.connect(self._move_slider)
         for control in (self.editor.native, self.slider.native.findChild(QSlider)):

@@ -36,13 +36,14 @@ class SettingsPanel(QWidget):
             section.setCollapsedIcon("▶")
             section.layout().setContentsMargins(0, 0, 0, 2)
             section.content().layout().setSpacing(2)
+            section.content().layout().setContentsMargins(2, 2, 2, 0)
             for name, about in descriptions.items():
                 if about.group == group and name != SHOWN_ELSEWHERE:
                     control = self.controls[name] = SettingControl(name, about)
                     control.value = getattr(settings, name)
                     control.changed.connect(partial(self._on_edited, name))
                     section.addWidget(control)
-            if group in (*stages, DISPLAY):
+            if group in stages:
                 section.expand(animate=False)
             layout.addWidget(section)
         layout.addStretch()

@@ -73,7 +73,7 @@ def caption(session: Session) -> str:
             run, left = current.run, session.timer.seconds_left(current.run)
             duration = f"{left / 60:.0f} min" if left > 90 else f"{left:.0f} s"
             time_left = f", about {duration} left" if left > 1 else ""
-            return f"Adapting: iteration {min(len(run.steps), len(run.plan))} of {len(run.plan)}{time_left}…"
+            return f"Learning from the image: step {min(len(run.steps), len(run.plan))} of {len(run.plan)}{time_left}…"
         case State.DRAWING:
             return "Drawing the step…"
         case State.OUTDATED:
@@ -82,8 +82,8 @@ def caption(session: Session) -> str:
             return "The run failed. The mask is from before that." if result else "The run failed."
         case State.PAUSED | State.DONE if result:
             run, earlier = result.run, result.run.starts_from.images
-            adapted = f"the weights adapted to {earlier} earlier image{'s' * (earlier > 1)}"
-            done = f"Done{' on a part' if run.image.box else ''}, from {adapted if earlier else 'the source weights'}."
-            paused = f"Paused after iteration {len(run.steps) - 1}: Run or Step goes on."
+            built = f", building on {earlier} earlier image{'s' * (earlier > 1)}" if earlier else ""
+            done = f"Done{', on a part of the image' if run.image.box else ''}{built}."
+            paused = f"Paused after step {len(run.steps) - 1}. Press Run to go on."
             return " ".join([done if run.is_finished else paused, *result.adapter.notes, *run.notes])
-    return "Loading the model…" if session.is_busy else "Choose a model and an image, then press Run."
+    return "Loading the model…" if session.is_busy else "Choose an image and a model, then press Run."

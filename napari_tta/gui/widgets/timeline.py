@@ -4,6 +4,7 @@ from magicgui.widgets import Slider
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
+from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.jobs.session import Session
 from napari_tta.gui.widgets.basics import button, plain_label, row
 
@@ -16,8 +17,13 @@ class Timeline(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.slider = Slider(min=0, max=0, readout=False, tooltip="From the unadapted model to the last iteration.")
-        self.play = button("Play", "Play the steps from the unadapted model on.", self._toggle_play)
+        self.slider = Slider(
+            min=0,
+            max=0,
+            readout=False,
+            tooltip="Step 0 is the model as it came. Each later step has learned more from this image.",
+        )
+        self.play = button("Play", "Play the steps from the start.", self._toggle_play)
         self.play.native.setFixedWidth(56)
         self.label = plain_label()
         self.label.setWordWrap(False)
@@ -39,9 +45,8 @@ class Timeline(QWidget):
         with self.slider.changed.blocked():
             self.slider.max = max(0, steps - 1)
             self.slider.value = self._session.index
-        self.label.setText(
-            f"Step {result.step.index} of {len(result.run.plan)} · {result.step.label}" if result else "No steps yet"
-        )
+        self.label.setText(_caption(result) if result else "No steps yet")
+        self.label.setToolTip(result.step.label if result else "")
         self.slider.enabled = self.play.enabled = steps > 1
         if steps < 2:
             self._set_playing(False)
@@ -60,3 +65,8 @@ class Timeline(QWidget):
     def _set_playing(self, playing: bool) -> None:
         (self._timer.start if playing else self._timer.stop)()
         self.play.text = "Pause" if playing else "Play"
+
+
+def _caption(result: Result) -> str:
+    index = result.step.index
+    return f"Step {index} of {len(result.run.plan)}" + ("" if index else ": the model as it came")

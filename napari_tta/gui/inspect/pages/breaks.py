@@ -10,6 +10,7 @@ from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QGridLayout, QLabel
 
 from napari_tta.engine.inspection import position_text
+from napari_tta.gui.adapt.overlay_panel import PRACTICE_GAPS
 from napari_tta.gui.inspect.navigator import Navigator
 from napari_tta.gui.inspect.pages.base import Page, PageQuery
 from napari_tta.gui.jobs.result import Result
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
     from napari_tta.engine.pseudo_breaks import CloseUp, PseudoBreak
     from napari_tta.engine.step import Step
 
-_SIDE = 96
-_CAPTIONS = (("Original", "teacher sees"), ("Donor", "teacher sees"), ("Hard patch", "student sees"))
+_SIDE = 88
+_CAPTIONS = (("Original", "its mask"), ("Background", "its mask"), ("With the gap", "its mask"))
 
 
 class BreaksPage(Page):
@@ -31,7 +32,7 @@ class BreaksPage(Page):
         super().__init__(session)
         self._navigator = navigator
         self._breaks: list[PseudoBreak] = []
-        self.list = PositionList(["Position", "The student"])
+        self.list = PositionList(["Position", "The model"])
         self.pictures, self.predictions = [QLabel() for _ in _CAPTIONS], [QLabel() for _ in _CAPTIONS]
         grid = QGridLayout()
         grid.setSpacing(1)
@@ -60,9 +61,12 @@ class BreaksPage(Page):
     def _show_list(self, step: "Step", breaks: "list[PseudoBreak]") -> None:
         self._breaks = breaks
         self.list.fill(
-            [[position_text(step, one.centre), "bridged it" if one.bridged else "left it broken"] for one in breaks]
+            [
+                [position_text(step, one.centre), "mended it" if one.bridged else "has not mended it yet"]
+                for one in breaks
+            ]
         )
-        self.note.setText("This step has no pseudo-breaks: they belong to TopoTTA's stage 2.")
+        self.note.setText("This step made no practice gaps (pseudo-breaks).")
         if breaks:
             self.queries.append(self._close_up(step, 0))
 
@@ -77,7 +81,7 @@ class BreaksPage(Page):
         return PageQuery(partial(step.close_up, number), partial(self._show_patches, number))
 
     def _show_patches(self, number: int, patches: "tuple[CloseUp, ...]") -> None:
-        self.note.setText(f"Pseudo-break {number + 1} of {len(self._breaks)}. N visits the next.")
+        self.note.setText(f"{PRACTICE_GAPS} This is gap {number + 1} of {len(self._breaks)}. N visits the next.")
         for patch, picture, prediction in zip(patches, self.pictures, self.predictions, strict=True):
             picture.setPixmap(_enlarged(patch.picture))
             prediction.setPixmap(_enlarged(patch.prediction))
