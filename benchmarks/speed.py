@@ -100,7 +100,7 @@ def measure(case, device, rounds, precisions, quick):
         name: lambda x, one=one: one.adapt(x, axes).mask for name, one in adapters.items()
     }
     seconds, scores = {name: [] for name in runners}, {name: [] for name in runners}
-    warm_up = 0 if quick else 12 if device == "cuda" else 1  # A graph is captured and checked for each scale.
+    warm_up = 0 if quick else 1
     for x, truth in itertools.islice(itertools.cycle(images(loaded)), warm_up + rounds):
         for name, run in runners.items():
             mask, taken = timed(partial(run, x))

@@ -1,11 +1,19 @@
 """Failures as one sentence that names the cause."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pydantic import ValidationError
 
-_OUT_OF_MEMORY_SIGNS = ("out of memory", "can't allocate memory")
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|can't allocate memory"
+    r"|not enough memory|bad allocation|bad_alloc"  # Windows' allocator, and C++'s
+    r"|could not create a primitive(?! descriptor)"  # oneDNN; a descriptor fails for what is not supported
+    r"|alloc(ation)?_failed"  # cuBLAS, cuDNN and cuFFT
+    r"|invalid buffer size",  # Apple's MPS
+    re.IGNORECASE,
+)
 
 
 class TTAError(Exception):
@@ -41,7 +49,7 @@ def cause_of(error: Exception) -> str:
 
 
 def _is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in _OUT_OF_MEMORY_SIGNS)
+    return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
 
 
 def _complaint(detail: dict) -> str:

@@ -9,13 +9,14 @@ from napari_tta.cli.adapt import adapt
 from napari_tta.cli.compare import compare
 from napari_tta.cli.demo import demo
 from napari_tta.cli.describe import describe
+from napari_tta.cli.devices import devices
 from napari_tta.cli.evaluate import evaluate
 from napari_tta.cli.measure import measure
 from napari_tta.cli.train import train
 from napari_tta.errors import TTAError, cause_of
 
 app = Typer(help="Test-time adaptation of segmentation models.", no_args_is_help=True, add_completion=False)
-for command in (demo, adapt, measure, evaluate, compare, describe, train):
+for command in (demo, adapt, measure, evaluate, compare, describe, train, devices):
     app.command()(command)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from napari_tta.engine.devices.graphs import Replayer, cuda_capture
+from napari_tta.engine.devices.graphs import Replayer
 from napari_tta.engine.devices.memory import fitting_tile
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.run import Run, StreamState
@@ -49,14 +49,14 @@ class Adapter:
             raise TTAError(f"An Adapter takes what load_model returns, not a {type(model).__name__}.")
         self.model, self.method = model, method
         self.settings: Settings = method_entry(method).settings.of(preset, **settings)
-        self.hardware = choose_hardware(str(device), precision)
+        self.hardware = choose_hardware(str(device), precision, model.card.dimensions)
         with explained("Cannot prepare the network"):
             self.network = Network(model, self.hardware)
         self._method_type = method_entry(method).load()
         self.notes = [*model.notes, *self._method_type(self.network, self.settings).notes()]
         self._fitting_tile = fitting_tile(self.network, self.settings.largest_scale)
-        on_cuda = self.hardware.device.type == "cuda"
-        self.replayer = Replayer(cuda_capture(self.hardware.device)) if on_cuda else None
+        self.replayer: Replayer | None = None
+        """Only `napari-tta devices` sets one, until CUDA graphs have been shown right and faster on a real device."""
         self._latest: Run | None = None
         self._inherited = StreamState()
 

@@ -43,3 +43,8 @@ PASS_MAX_FREE_SHARE = 0.6
 """That budget is halved until it is at most this share of the free memory."""
 BACKWARD_MEMORY_FACTOR = 1.5
 """A backward pass's memory over that of all layers' outputs, which it keeps beside gradients and scratch space."""
+CLASS_MAP_COPIES = 12
+"""The float32 maps of all classes that an update or ADIC holds at once. The factor above covers two classes."""
+GPU_SCRATCH_FACTOR = 1.5
+WEIGHT_COPIES = 16
+"""On a GPU the budget also holds the states of a student, a teacher and Adam, and each step's weights."""

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from secrets import token_hex
+from shutil import rmtree
 
 from napari_tta.errors import TTAError, explained
 
@@ -11,10 +12,15 @@ from napari_tta.errors import TTAError, explained
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """Yield a path of the same name to write to, which takes the place of `path` once it is complete."""
-    with explained(f"Cannot write {path}"), TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
-        partial = Path(folder, path.name)
-        yield partial
-        partial.replace(path)
+    # Not a temporary folder: on Windows, a file would keep its rights, which are for the owner alone.
+    folder = path.with_name(f".partial-{token_hex(8)}")
+    with explained(f"Cannot write {path}"):
+        folder.mkdir()
+        try:
+            yield folder / path.name
+            (folder / path.name).replace(path)
+        finally:
+            rmtree(folder, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -13,7 +13,7 @@ from napari_tta.analysis.overlap import mean_dice
 from napari_tta.errors import TTAError
 from napari_tta.models.model import Model
 from napari_tta.models.runtime.anatomy import Anatomy
-from napari_tta.models.runtime.device import Hardware
+from napari_tta.models.runtime.hardware import Hardware
 from napari_tta.models.runtime.network import Network
 from napari_tta.training.augmentation import augmentation
 from napari_tta.training.configs import TrainingConfig

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_tta.models.runtime.device import Hardware
+from napari_tta.models.runtime.hardware import Hardware
 from napari_tta.models.runtime.outputs import OutputPath, scores_in
 
 _DICE_SMOOTHING = 1e-5

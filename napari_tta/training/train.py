@@ -13,7 +13,7 @@ from napari_tta.models.architectures import architecture, new_arguments
 from napari_tta.models.card import ModelCard
 from napari_tta.models.model import Model
 from napari_tta.models.runtime.anatomy import examine
-from napari_tta.models.runtime.device import Hardware
+from napari_tta.models.runtime.hardware import Hardware
 from napari_tta.models.sources.checkpoint import write_checkpoint
 from napari_tta.training.configs import TrainingConfig
 from napari_tta.training.examples import examples_of, label_values, read_case

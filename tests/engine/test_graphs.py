@@ -6,7 +6,7 @@ import torch
 
 import napari_tta as tta
 from napari_tta.analysis.overlap import dice
-from napari_tta.engine.devices.graphs import Replayer
+from napari_tta.engine.devices.graphs import Replayer, cuda_capture
 from tests.engine.tape import Recorder
 from tests.engine.test_adapter import BREAKS, adapter
 from tests.samples import TinyUNet, vessels
@@ -48,6 +48,13 @@ def test_a_slider_changes_a_graphs_numbers_without_a_new_capture(vessel_net):
     expected = adapter(vessel_net, **BREAKS, **change).adapt(image).probability
     np.testing.assert_allclose(list(one.redo())[-1].probability, expected, atol=2e-3)
     assert recorder.captures == captures
+
+
+def test_scans_of_nearly_the_same_proportions_share_their_graphs(vessel_net):
+    one, recorder = recorded(vessel_net, "tegda", iterations=1)
+    for index, image in enumerate(images(5)):
+        one.adapt(image, spacing=(0.7 + index, (0.7 + index) * (1 + index / 1000)))
+    assert recorder.captures == 1 and one.replayer.outcomes == {"captured": 1, "replayed": 3}
 
 
 class Prepares(TinyUNet):
@@ -92,7 +99,7 @@ def test_cuda_with_graphs_gives_the_masks_of_cuda_without_and_of_the_cpu(vessel_
     caplog.set_level("INFO", "napari_tta")
     model = tta.load_model(vessel_net)
     graphs, eager, cpu = (tta.Adapter(model, method, preset=preset, device=name) for name in ("cuda", "cuda", "cpu"))
-    eager.replayer = None
+    graphs.replayer = Replayer(cuda_capture(graphs.hardware.device))
     for image in images(8, (96, 96)):
         mask = graphs.adapt(image).mask > 0
         assert dice(mask, eager.adapt(image).mask > 0) >= 0.995

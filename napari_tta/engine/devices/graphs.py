@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
 import torch
-from cachetools import LRUCache
 from torch import Tensor
 
 from napari_tta.methods.base import Batch, Method, UpdateResult
@@ -30,14 +29,18 @@ Capture = Callable[[Callable[[], Any]], tuple[Any, Callable[[], None]]]
 
 
 def cuda_capture(device: torch.device) -> Capture:
+    """No other thread may use the device meanwhile: torch begins a capture by waiting for all of it."""
     pool = torch.cuda.graph_pool_handle()  # Shared, since outputs are copied out after each replay.
+    # Destroying a graph frees cuBLAS's workspace for all that were captured on its stream. So these graphs have a
+    # stream of their own, and live equally long.
+    stream, graphs = torch.cuda.Stream(device), []
 
     def capture(function: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
-        graph = torch.cuda.CUDAGraph()
+        graphs.append(graph := torch.cuda.CUDAGraph())
         with (
             torch.cuda.device(device),
             torch.cuda.stream(torch.cuda.current_stream()),  # A failed capture would stay on its own stream.
-            torch.cuda.graph(graph, pool=pool, capture_error_mode="thread_local"),
+            torch.cuda.graph(graph, pool=pool, stream=stream, capture_error_mode="thread_local"),
         ):
             outputs = function()
         return outputs, graph.replay
@@ -121,15 +124,18 @@ class Replayer:
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
         self._seen: Counter[Hashable] = Counter()
-        self._graphs: LRUCache[Hashable, list[_Graph]] = LRUCache(_MOST_SHAPES)
+        self._graphs: dict[Hashable, list[_Graph]] = {}
+        self.outcomes: Counter[str] = Counter()
+        """How many updates were captured, uncapturable, replayed, or rejected for differing from the eager run."""
 
     def update(
         self, method: Method, test_share: float, state: Any, batch: Batch, stage: Stage, draws: Draws
     ) -> tuple[Any, UpdateResult]:
         """As `method.update`, for a batch that measures that share of its statistics itself."""
+        batch = replace(batch, spacing=_proportions(batch.spacing))
         key = test_share, _signature(method, state, batch, stage)
         graph = next((one for one in self._graphs.get(key, []) if one.draws.matches(draws)), None)
-        if graph is None and self._seen[key]:
+        if graph is None and self._seen[key] and (key in self._graphs or len(self._graphs) < _MOST_SHAPES):
             return self._record(key, method, state, batch, stage, draws)
         self._seen[key] += 1
         if graph is None or graph.replay is None:
@@ -141,6 +147,7 @@ class Replayer:
             number.fill_(getattr(method.settings, name))
         graph.draws.refill(draws)
         graph.replay()
+        self.outcomes["replayed"] += 1
         replayed = map_tensors(torch.clone, graph.outputs)
         if graph.is_checked:
             return replayed
@@ -149,6 +156,7 @@ class Replayer:
         if not _agree(replayed, eager):
             _log.warning("A captured update differs from the eager one, which is used instead.")
             graph.replay = graph.outputs = None
+            self.outcomes["rejected"] += 1
         return eager
 
     def _record(self, key: Hashable, method: Method, state: Any, batch: Batch, stage: Stage, draws: Draws) -> Any:
@@ -169,8 +177,14 @@ class Replayer:
                 graph.outputs, graph.replay = self._capture(update)
             except Exception:
                 _log.info("This network cannot be captured, and runs eagerly.", exc_info=True)
+        self.outcomes["captured" if graph.replay else "uncapturable"] += 1
         self._graphs.setdefault(key, []).append(graph)
         return result
+
+
+def _proportions(spacing: tuple[float, ...]) -> tuple[float, ...]:
+    """Methods read only the spacing's ratios. To two digits, the scans of a study share them, and so their graphs."""
+    return tuple(float(f"{step / min(spacing):.2g}") for step in spacing)
 
 
 def _signature(method: Method, state: Any, batch: Batch, stage: Stage) -> Hashable:

@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from napari_tta.methods.constants import device_constant
 from napari_tta.methods.topotta.regions import Regions, regions_of
+from napari_tta.models.runtime.hardware import for_kernels
 from napari_tta.models.runtime.network import Network, Overrides
 from napari_tta.preprocessing.grid import Extent
 
@@ -82,14 +83,14 @@ def _fold_into_kernels(conv: Any, pixels: Tensor, differences: Tensor, layout: R
     cells = layout.cell_inputs.of(pixels)
     with layout.cell_inputs.not_kept(cells, pixels):
         output = (functional.conv2d if len(conv.stride) == 2 else functional.conv3d)(
-            cells.view(len(pixels), *layout.halo_shape, -1).movedim(-1, 1),
-            kernels.unflatten(1, conv.kernel_size).movedim(-1, 1),
+            for_kernels(cells.view(len(pixels), *layout.halo_shape, -1).movedim(-1, 1)),
+            for_kernels(kernels.unflatten(1, conv.kernel_size).movedim(-1, 1)),
             None if conv.bias is None else conv.bias.repeat(layout.count),
             stride=conv.stride,
             dilation=conv.dilation,
             groups=layout.count * conv.groups,
         )
-    return layout.outputs_from_cells.of(output.movedim(1, -1).reshape(len(pixels), -1, conv.out_channels))
+    return layout.outputs_from_cells.of(for_kernels(output).movedim(1, -1).reshape(len(pixels), -1, conv.out_channels))
 
 
 def _fold_into_pixels(conv: Any, pixels: Tensor, differences: Tensor, layout: Regions) -> Tensor:

@@ -1,83 +1,89 @@
-"""Where a network runs, and in which precision."""
+"""Choose hardware that has been seen to work."""
 
-from copy import deepcopy
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
-from torch import nn
 
-from napari_tta.errors import TTAError, explained
-from napari_tta.models.runtime.torch_internals import cpu_has_bfloat16, wrap_convolution
+from napari_tta.errors import TTAError, cause_of
+from napari_tta.models.runtime.cuda_advice import advice_for, why_no_cuda
+from napari_tta.models.runtime.device_check import fault_of
+from napari_tta.models.runtime.hardware import CPU, Hardware
+from napari_tta.models.runtime.torch_internals import cpu_has_bfloat16
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
 
 @dataclass(frozen=True)
-class Hardware:
-    """A torch device, and whether passes on it run in bfloat16 or in float32."""
+class DeviceList:
+    """What a user can choose from."""
 
-    device: torch.device
-    bfloat16: bool
-
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False)
-
-    def layout(self, dimensions: int) -> torch.memory_format:
-        if self.device.type == "mps":  # Its backward passes do not all take channels-last.
-            return torch.contiguous_format
-        return torch.channels_last if dimensions == 2 else torch.channels_last_3d
-
-    def prepare(self, module: nn.Module) -> nn.Module:
-        """A copy of the module for this hardware."""
-        copy = deepcopy(module).to(self.device)
-        if self.bfloat16 and self.device.type == "cpu":
-            for layer in copy.modules():
-                if isinstance(layer, nn.Conv2d | nn.Conv3d):
-                    wrap_convolution(layer, _convolve_safely)
-        return copy
-
-    def describe(self) -> str:
-        precision = "bfloat16" if self.bfloat16 else "float32"
-        if self.device.type == "cuda":
-            return f"CUDA ({torch.cuda.get_device_name(self.device)}), {precision}."
-        name = "Apple MPS" if self.device.type == "mps" else "CPU"
-        return f"{name}, {precision}." + ("" if torch.cuda.is_available() else f" No CUDA: {_why_no_cuda()}.")
+    labels: dict[str, str]
+    """By the name that `device=` takes, a label for each device that passed its check. The first is `auto`'s."""
+    advice: str
+    """Why there is no CUDA or why a GPU is left out, with what to install. Empty if there is nothing to say."""
 
 
-def choose_hardware(device: str = "auto", precision: Precision = "auto") -> Hardware:
-    """CUDA when present, else Apple's MPS, else the CPU; bfloat16 where it is native."""
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    kind = device.partition(":")[0]
-    if kind not in ("cuda", "mps", "cpu"):
+def usable_devices() -> DeviceList:
+    """It checks each GPU, which may take seconds."""
+    labels, advice = {}, [] if torch.cuda.is_available() else [f"No CUDA: {why_no_cuda()}."]
+    for name in present_devices():
+        hardware = choose_hardware(name)
+        advice += hardware.notes
+        if name == "cpu" or hardware.device != CPU:
+            labels[name] = f"{hardware.name}, {hardware.precision}"
+    return DeviceList(labels, " ".join(advice))
+
+
+def present_devices() -> list[str]:
+    """Whether they work or not: CUDA's, Apple's MPS and the CPU, in the order of preference."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    return [*gpus, *["mps"] * torch.backends.mps.is_available(), "cpu"]
+
+
+def choose_hardware(device: str = "auto", precision: Precision = "auto", dimensions: int = 2) -> Hardware:
+    """CUDA when present, else Apple's MPS, else the CPU; bfloat16 where it is native.
+
+    A GPU that fails its check on a tiny network of these dimensions gives way to float32, and then to the CPU.
+    """
+    return _checked(requested_hardware(device, precision), dimensions)
+
+
+def requested_hardware(device: str, precision: Precision) -> Hardware:
+    """As it was asked for, unchecked."""
+    present = present_devices()
+    kind, _, index = (present[0].partition(":")[0] if device == "auto" else device).partition(":")
+    if kind not in ("cuda", "mps", "cpu") or not (index or "0").isdecimal():
         raise TTAError(f"There is no device {device!r}: choose auto, cpu, mps, cuda or cuda:N.")
     if kind == "cuda" and not torch.cuda.is_available():
-        raise TTAError(f"CUDA is not available: {_why_no_cuda()}.")
-    if kind == "mps" and not torch.backends.mps.is_available():
+        raise TTAError(f"CUDA is not available: {why_no_cuda()}.")
+    if kind == "mps" and kind not in present:
         raise TTAError("Apple MPS is not available on this machine.")
-    with explained(f"Cannot use the device {device}"):
-        chosen = torch.empty(0, device=device).device
-    return Hardware(chosen, _has_native_bfloat16(chosen) if precision == "auto" else precision == "bfloat16")
+    if kind == "cuda" and index and device not in present:
+        raise TTAError(f"There is no device {device}: choose from {', '.join(present)}.")
+    chosen, has_bfloat16 = torch.device(kind, int(index)) if int(index or 0) else torch.device(kind), False
+    if kind == "cuda":
+        try:
+            chosen = torch.device(kind, int(index or torch.cuda.current_device()))
+            has_bfloat16 = torch.cuda.get_device_capability(chosen) >= (8, 0)
+        except RuntimeError as error:  # The first call starts CUDA, which may fail.
+            return replace(requested_hardware("cpu", "auto"), notes=(f"CUDA cannot start: {cause_of(error)}.",))
+    elif kind == "mps":
+        chosen = torch.device(kind, 0)
+    else:
+        has_bfloat16 = cpu_has_bfloat16()
+    return Hardware(chosen, has_bfloat16 if precision == "auto" else precision == "bfloat16")
 
 
-def _convolve_safely(
-    convolve: Any, features: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
-) -> torch.Tensor:
-    """In bfloat16, oneDNN gives garbage for the weights' gradient where a map is narrower than the kernel."""
-    if all(side >= taps for side, taps in zip(features.shape[2:], weight.shape[2:], strict=True)):
-        return convolve(features, weight, bias)
-    with torch.autocast("cpu", enabled=False):
-        return convolve(features.to(weight.dtype), weight, bias).bfloat16()
+def next_best(failed: Hardware, fault: str, dimensions: int) -> Hardware:
+    """The hardware to go on with after a GPU's fault, with a note on it: the same GPU in float32, or else the CPU."""
+    other = replace(failed, bfloat16=False) if failed.bfloat16 else Hardware(CPU, bfloat16=False)
+    where = "in float32" if failed.bfloat16 else "on the CPU"
+    note = f"The device {failed.device} failed in {failed.precision} ({fault}), so the work goes on {where}."
+    # Only the last of several notes is still true.
+    return _checked(replace(other, notes=(note, *advice_for(fault))), dimensions)
 
 
-def _has_native_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device) >= (8, 0)
-    return device.type == "cpu" and cpu_has_bfloat16()
-
-
-def _why_no_cuda() -> str:
-    if torch.backends.cuda.is_built():
-        return "PyTorch found no NVIDIA GPU with a working driver"
-    return "this PyTorch was built without it"
+def _checked(hardware: Hardware, dimensions: int) -> Hardware:
+    fault = None if hardware.device == CPU else fault_of(hardware, dimensions)
+    return hardware if fault is None else next_best(hardware, fault, dimensions)

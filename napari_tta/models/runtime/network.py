@@ -12,7 +12,7 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from napari_tta.models.model import Model
-from napari_tta.models.runtime.device import Hardware
+from napari_tta.models.runtime.hardware import Hardware
 from napari_tta.models.runtime.in_place import normalize_in_place
 from napari_tta.models.runtime.outputs import scores_in
 from napari_tta.models.runtime.padding import pad_far_edges
