@@ -8,6 +8,7 @@ from pathlib import Path
 
 from napari_tta.errors import TTAError
 from napari_tta.io.files import image_files, split_name
+from napari_tta.io.marks import is_marks_file
 
 Words = tuple[str | int, ...]
 """The words and numbers of a name, without those that only say what kind of file it is."""
@@ -20,10 +21,10 @@ _SIDES = {"left", "right", "pre", "post", "before", "after", "ed", "es", "od", "
 
 
 def files_to_pair(folder: Path) -> list[Path]:
-    """Its images or, if it has none, those of its subfolders. A mask that a study has set aside does not count."""
+    """Its images or, if it has none, those of its subfolders. Marks, and masks that a study set aside, do not count."""
     files = image_files(folder, or_below=True)
     names = {(file.parent, split_name(file)[0]) for file in files}
-    return [file for file in files if not _is_set_aside(file, names)]
+    return [file for file in files if not (_is_set_aside(file, names) or is_marks_file(file))]
 
 
 def pair_files(images: Path, labels: Path) -> list[tuple[Path, Path]]:

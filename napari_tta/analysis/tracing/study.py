@@ -21,6 +21,7 @@ from napari_tta.analysis.tracing.traces import Trace
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.atomic import write_text
 from napari_tta.io.files import image_files, split_name
+from napari_tta.io.marks import is_marks_file
 
 IMAGES, BRANCHES, SHOLL, TRACES = "images.csv", "branches.csv", "sholl.csv", "traces"
 _SUMMARY = "summary.csv"
@@ -64,6 +65,8 @@ def find_masks(paths: Iterable[Path]) -> list[MaskFile]:
         # A study may have saved its masks among its images.
         images = {folder / row["input"] for row in rows.values() if row.get("input")}
         for file in [one for one in image_files(path) if one not in images] if path.is_dir() else [path]:
+            if is_marks_file(file):
+                continue
             row = rows.get(file.name, {})
             image = folder / row["input"] if row.get("input") else None
             found.setdefault(file.resolve(), MaskFile(file, image, row.get("verdict", ""), row.get("reviewed", "")))

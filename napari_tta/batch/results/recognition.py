@@ -6,6 +6,7 @@ from pathlib import Path
 
 from napari_tta.batch.results.folder import KEPT, SETTINGS, SUMMARY, ResultsFolder
 from napari_tta.io.files import is_result, split_name
+from napari_tta.io.marks import is_marks_file
 
 # What the Adapt dock suggests after an image's stem. The first release's images have no marker but these.
 _EXPORTED_IMAGES = ("_mask", "_probability", "_adic")
@@ -24,7 +25,9 @@ def outputs_among(paths: Collection[Path]) -> set[Path]:
             return path.parent in folders
         return any((path.parent, stem.removesuffix(ending)) in stems for ending in endings)
 
-    return {path for path in paths if is_study_output(path) or is_export(path) or is_result(path)}
+    return {
+        path for path in paths if is_study_output(path) or is_export(path) or is_marks_file(path) or is_result(path)
+    }
 
 
 def is_study_output(path: Path) -> bool:
