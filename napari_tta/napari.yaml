@@ -10,6 +10,9 @@ contributions:
     - id: napari-tta.inspect
       title: Inspect an adapted result
       python_name: napari_tta.gui.inspect.dock:InspectDock
+    - id: napari-tta.measure
+      title: Trace and measure a mask
+      python_name: napari_tta.gui.measure.dock:MeasureDock
     - id: napari-tta.batch
       title: Adapt a segmentation model to a folder of images
       python_name: napari_tta.gui.batch.dock:BatchDock
@@ -44,6 +47,9 @@ contributions:
       tabify: true
     - command: napari-tta.inspect
       display_name: Inspect
+      tabify: true
+    - command: napari-tta.measure
+      display_name: Measure
       tabify: true
     - command: napari-tta.batch
       display_name: Batch

@@ -3,7 +3,7 @@
 Each function takes the mask beside its step, because the user may have painted on it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
@@ -109,6 +109,11 @@ def places_of(step: "Step", mask: np.ndarray) -> list[Place]:
                     Place(kind, np.array([along.get(a, 0) for a in step.image.grid.sizes], float), spot.weight)
                 )
     return sorted(places, key=lambda place: -place.weight)
+
+
+def mask_at(step: "Step", threshold: float) -> np.ndarray:
+    """The mask that the step would have at another threshold."""
+    return replace(step, settings=step.settings.changed(threshold=threshold)).mask
 
 
 def reach_of(step: "Step") -> float:

@@ -16,12 +16,17 @@ _POWERS = {
 _IN_ASCII = {"µm": "um", "Å": "angstrom"}
 
 
+def power_of(measure: str, ndim: int) -> int:
+    """The power of the unit of length in which a measure is given; 0 for a count or a ratio."""
+    return 1 - ndim if measure == "length_density" else _POWERS.get(measure, 0)
+
+
 def with_units(measures: Mapping[str, Any], ndim: int, unit: str, wanted: str) -> dict[str, Any]:
     """The measures in the wanted unit, under headers such as "length_um" and "length_density_per_mm2"."""
     scale, name = 1 if unit == wanted else convert_length(1, unit, wanted), _IN_ASCII.get(wanted, wanted)
-    powers, stated = _POWERS | {"length_density": 1 - ndim}, {}
+    stated = {}
     for key, value in measures.items():
-        if power := powers.get(key):
+        if power := power_of(key, ndim):
             stated[f"{key}_{'per_' * (power < 0)}{name}{abs(power) if abs(power) > 1 else ''}"] = value * scale**power
         else:
             stated[key] = wanted if key == "unit" else value

@@ -105,6 +105,11 @@ class Tracing:
             write_text(file, text)
         return list(texts)
 
+    def files(self, path: Path) -> list[Path]:
+        """Those that `save` writes."""
+        is_swc = path.suffix.lower() == ".swc"
+        return [path.with_stem(path.stem + ending) for ending, _ in self.swc_texts()] if is_swc else [path]
+
     def swc_texts(self) -> Iterator[tuple[str, str]]:
         """For each neuron, the ending that tells its file's name from the others', and the text."""
         traces = [one for one in self.traces if len(one.lines.nodes)]

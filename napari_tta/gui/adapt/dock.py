@@ -242,3 +242,8 @@ class AdaptDock(Dock):
             from napari_tta.engine.devices.memory import release_memory
 
             QTimer.singleShot(_LAST_PASS_MS, release_memory)
+
+
+def open_adapt_dock(viewer: napari.Viewer) -> AdaptDock | None:
+    """Only if it is open already, since opening it loads a model."""
+    return next((dock for dock in viewer.window.dock_widgets.values() if isinstance(dock, AdaptDock)), None)

@@ -12,8 +12,8 @@ from napari_tta.errors import TTAError
 from napari_tta.gui.adapt.exports import Export, mask_export, step_exports
 from napari_tta.gui.jobs.rendering import Overlay
 from napari_tta.gui.jobs.session import Session
-from napari_tta.gui.layers.layer_image import LayerImage
-from napari_tta.gui.layers.overlays import Overlays, is_overlay
+from napari_tta.gui.layers.labels import images_of
+from napari_tta.gui.layers.overlays import Overlays
 from napari_tta.gui.widgets.basics import agreed, button, form, row
 from napari_tta.io.atomic import refuse_to_replace
 
@@ -97,11 +97,10 @@ class ExportPanel(QWidget):
     def _inputs(self) -> list[Path | None]:
         """This run's image first, then its checkpoint and every other open image."""
         result = self._session.result
-        images = [layer for layer in self._viewer.layers if hasattr(layer, "rgb") and not is_overlay(layer)]
         return [
             result.anchor.source.path if result else None,
             result.anchor.source.checkpoint if result else None,
-            *(LayerImage.from_layer(one).source.path for one in images),
+            *(image.source.path for image in images_of(self._viewer.layers)),
         ]
 
     def _on_saved(self, path: Path, note: str | None) -> None:

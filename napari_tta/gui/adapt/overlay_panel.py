@@ -4,11 +4,11 @@ from functools import partial
 
 from magicgui.widgets import CheckBox
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
+from qtpy.QtWidgets import QGridLayout, QWidget
 
 from napari_tta.gui.jobs.rendering import Overlay, RenderedStep
 from napari_tta.gui.layers.styles import CHANGE_COLOURS, HEAT_COLOURS, LINE_COLOURS, class_colours
-from napari_tta.gui.widgets.basics import aside, legend, plain_label
+from napari_tta.gui.widgets.basics import aside, colour_bar, legend, plain_label, rich_label
 
 _MOST_CLASSES_NAMED = 8
 _TOGGLES = {
@@ -24,7 +24,6 @@ _TOGGLES = {
 }
 _OF_PRACTICE = (Overlay.BREAKS, Overlay.HARD_IMAGE)
 PRACTICE_GAPS = "TopoTTA hides bits of structure on purpose, to practise mending them. They are no faults of your mask."
-_BAR = "".join(f'<span style="background: {colour}">&nbsp;&nbsp;&nbsp;</span>' for colour in HEAT_COLOURS)
 
 
 class OverlayPanel(QWidget):
@@ -35,14 +34,13 @@ class OverlayPanel(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.toggles = {overlay: CheckBox(text=text, tooltip=help) for overlay, (text, help) in _TOGGLES.items()}
-        self.legends = {overlay: QLabel() for overlay in _TOGGLES}
+        self.legends = {overlay: rich_label() for overlay in _TOGGLES}
         self._about_practice = aside(plain_label(PRACTICE_GAPS))
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         grid.setVerticalSpacing(2)
         grid.setColumnStretch(1, 1)
         for line, (overlay, toggle) in enumerate(self.toggles.items()):
-            self.legends[overlay].setWordWrap(True)
             grid.addWidget(toggle.native, line, 0)
             grid.addWidget(self.legends[overlay], line, 1)
             toggle.native.toggled.connect(partial(self._on_toggled, overlay))
@@ -77,7 +75,9 @@ def _legends(shown: RenderedStep) -> dict[Overlay, str]:
     score = "…" if shown.quality is None else f"{shown.quality:.3f}"
     return {
         Overlay.MASK: legend(classes[:_MOST_CLASSES_NAMED]) + "…" * (len(classes) > _MOST_CLASSES_NAMED),
-        Overlay.HEAT_MAP: "nothing found" if shown.is_empty else f"unsure {_BAR} sure <b>{score}</b>",
+        Overlay.HEAT_MAP: "nothing found"
+        if shown.is_empty
+        else f"unsure {colour_bar(HEAT_COLOURS)} sure <b>{score}</b>",
         Overlay.CHANGE: legend(list(CHANGE_COLOURS.items())[: min(card.classes, 3)]),
         Overlay.BREAKS: legend(gaps) if shown.breaks else "none in this step",
     }

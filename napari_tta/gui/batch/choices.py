@@ -7,16 +7,11 @@ from qtpy.QtWidgets import QDockWidget, QMainWindow, QWidget
 
 from napari_tta.batch.spec import AdapterSpec
 from napari_tta.engine.settings_file import SettingsFile
-from napari_tta.gui.adapt.dock import AdaptDock
+from napari_tta.gui.adapt.dock import AdaptDock, open_adapt_dock
 from napari_tta.methods.catalogue import METHODS
 from napari_tta.methods.settings import as_text
 
 _MOST_CHANGES_NAMED = 4
-
-
-def open_adapt_dock(viewer: napari.Viewer) -> AdaptDock | None:
-    """Only if it is open already, since opening it loads a model."""
-    return next((dock for dock in viewer.window.dock_widgets.values() if isinstance(dock, AdaptDock)), None)
 
 
 def show_adapt_dock(viewer: napari.Viewer, beside: QWidget) -> None:

@@ -18,7 +18,8 @@ from napari_tta.batch.results.naming import PlannedMask
 from napari_tta.batch.results.summary import OK, SummaryRow
 from napari_tta.batch.spec import AdapterSpec, ModelReport
 from napari_tta.batch.study import Study
-from napari_tta.gui.batch.choices import bring_forward, described, open_adapt_dock, show_adapt_dock, spec_of
+from napari_tta.gui.adapt.dock import open_adapt_dock
+from napari_tta.gui.batch.choices import bring_forward, described, show_adapt_dock, spec_of
 from napari_tta.gui.batch.review import ResultViewer
 from napari_tta.gui.batch.table import BatchTable
 from napari_tta.gui.jobs.worker import Worker

@@ -32,6 +32,14 @@ def placement_of(layer: Layer, level: int = 0, corner: Sequence[int] | None = No
     return placement | {"scale": layer.scale * factors, "translate": own_transform(placement)(start)}
 
 
+def place(layer: Layer, placement: dict[str, Any]) -> None:
+    """Sets only what differs, since each change makes napari slice the layer again."""
+    present = placement_of(layer)
+    for key, value in placement.items():
+        if not np.array_equal(present[key], value):
+            setattr(layer, key, value)
+
+
 def in_viewer_units(layer: Layer, dims: Dims) -> np.ndarray:
     """For each axis of the layer, its unit in the viewer's, which is the smallest of all layers' where they differ."""
     if dims.units is None:
@@ -74,7 +82,7 @@ class LayerImage:
         others = [self.from_layer(layer, self.level if layer.multiscale else 0) for layer in layers]
         for layer, other in zip(layers, others, strict=True):
             ours, theirs = self.source.geometry, other.source.geometry
-            if not self.covers(other) or (ours and theirs and not ours.coincides_with(theirs)):
+            if other.rgb != self.rgb or not self.covers(other) or (ours and theirs and not ours.coincides_with(theirs)):
                 raise TTAError(f"The layer {layer.name} differs in shape or place from the first channel.")
         return replace(self, other_channels=tuple(other.data for other in others))
 
@@ -88,7 +96,8 @@ class LayerImage:
 
     def covers(self, other: "LayerImage") -> bool:
         """Whether both have the same pixels in the viewer."""
-        return other.data.shape == self.data.shape and np.allclose(other.to_world, self.to_world)
+        shapes = [one.data.shape[: len(one.units)] for one in (self, other)]
+        return shapes[0] == shapes[1] and np.allclose(other.to_world, self.to_world)
 
     def named(self, axes: str | None, channels: int) -> Scan:
         """With the user's axes, or those guessed for a model with so many channels. It reads no pixel."""

@@ -11,7 +11,7 @@ from napari_tta.gui.jobs.rendering import Overlay, RenderedStep, blank
 from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.layers.anchor import Anchor
 from napari_tta.gui.layers.edits import Edits
-from napari_tta.gui.layers.layer_image import PLACEMENT, placement_of
+from napari_tta.gui.layers.layer_image import PLACEMENT, place
 from napari_tta.gui.layers.source import SOURCE_KEY
 from napari_tta.gui.layers.styles import LAYER_TYPES, LINE_COLOURS, mask_colours, style
 from napari_tta.gui.napari_internals import remove_layers
@@ -197,10 +197,7 @@ class Overlays(QObject):
 
     def _place(self, layer: Layer) -> None:
         if self.anchor and layer.ndim == self.anchor.layer.ndim:
-            present = placement_of(layer)
-            for key, value in self.anchor.placement().items():
-                if not np.array_equal(present[key], value):
-                    setattr(layer, key, value)
+            place(layer, self.anchor.placement())
 
     def _place_all(self) -> None:
         for layer in self.layers.values():

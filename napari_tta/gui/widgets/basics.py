@@ -63,6 +63,13 @@ def plain_label(text: str = "") -> QLabel:
     return label
 
 
+def rich_label() -> QLabel:
+    """For legends."""
+    label = plain_label()
+    label.setTextFormat(Qt.TextFormat.RichText)
+    return label
+
+
 def aside(label: QLabel) -> QLabel:
     label.setStyleSheet("font-size: 8pt; font-style: italic;")
     return label
@@ -83,6 +90,10 @@ def trusted(parent: QWidget, doubt: NeedsTrust) -> bool:
 def legend(colours: Iterable[tuple[str, str]]) -> str:
     """Rich text for names, each after a square of its colour."""
     return " &nbsp;".join(f'<nobr><span style="color: {one}">■</span> {escape(name)}</nobr>' for name, one in colours)
+
+
+def colour_bar(colours: Iterable[str]) -> str:
+    return "".join(f'<span style="background: {colour}">&nbsp;&nbsp;&nbsp;</span>' for colour in colours)
 
 
 def button(text: str, tooltip: str, action: Callable[[], Any]) -> PushButton:

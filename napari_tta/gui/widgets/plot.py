@@ -16,17 +16,22 @@ _LEAST_SPAN = 0.2
 
 
 class Plot(pg.PlotWidget):
-    """A small line plot with a marker on one of its points."""
+    """A small plot of a line or of bars, with a marker on one of its points."""
 
     picked = Signal(int)
 
-    def __init__(self) -> None:
+    def __init__(self, *, bars: bool = False) -> None:
         super().__init__(enableMenu=False)
         self.values = np.empty(0)
         self._title, self._ink = "", "#808080"
         self._curve = self.plotItem.plot(pen=pg.mkPen(_CURVE, width=2), symbol="o", symbolSize=5, connect="finite")
         self._curve.setSymbolBrush(_CURVE)
         self._curve.setSymbolPen(None)
+        self._bars = pg.BarGraphItem(x=[], height=[], width=0.9, brush=_CURVE, pen=None)
+        self.plotItem.addItem(self._bars)
+        self._bars.setVisible(bars)
+        self._curve.setVisible(not bars)
+        self._has_bars = bars
         self._mark = pg.InfiniteLine(pen=pg.mkPen(_MARK, width=2))
         self.plotItem.addItem(self._mark, ignoreBounds=True)
         self.plotItem.setMouseEnabled(False, False)
@@ -49,6 +54,9 @@ class Plot(pg.PlotWidget):
         self._curve.setData(known, self.values[known], antialias=True)
         self.plotItem.setXRange(-0.4, max(len(values), 1) - 0.6, padding=0)
         low, high = (self.values[known].min(), self.values[known].max()) if len(known) else (0, 1)
+        if self._has_bars:
+            self._bars.setOpts(x=known, height=self.values[known])
+            low = 0
         missing = max(0, _LEAST_SPAN * max(abs(low), abs(high)) - (high - low))
         low, high = low - missing / 2, high + missing / 2
         ends = {float(low): _short(low), float(high): _short(high)} if len(known) else {}

@@ -1,0 +1,1 @@
+"""The Measure dock: lengths, branches and diameters of any Labels layer."""
