@@ -120,6 +120,7 @@ class MeasureDock(Dock):
             self.mask.reset_choices()
             if event.type == "inserted" and event.value in self.mask.choices:
                 self.mask.value = event.value
+            self._due.start()
         elif event.type in ("scale", "translate", "units") and event.sources[0] is self.mask.value:
             self._on_mask()
         elif event.type in ("data", "set_data", "paint"):
