@@ -9,7 +9,7 @@ from typing import Self
 from napari_tta.batch.digests import digest_of
 from napari_tta.batch.inputs.study_input import StudyInput
 from napari_tta.batch.results.folder import SUMMARY, MaskRecord, ResultsFolder
-from napari_tta.errors import explained
+from napari_tta.errors import TTAError, explained
 from napari_tta.io.tables import as_text, read_csv, write_csv
 
 OK, EDITED, OUTDATED = "ok", "edited since, and kept", "made with other settings or weights"
@@ -67,6 +67,7 @@ class Summary:
         self._results, self._path, self._tell = results, results.out / SUMMARY, tell
         self._earlier = list(earlier)
         self._rows: dict[Key, SummaryRow | None] = dict.fromkeys(keys)
+        self._meanwhile, self._was_locked = results.out / f"summary_{time.strftime('%Y%m%d_%H%M%S')}.csv", False
         self._next_save = 0.0
         self._written: bytes | None = None
         # The first release kept no fingerprints, and its rows are those of its records.
@@ -84,6 +85,23 @@ class Summary:
         rows = [row for row in self._rows.values() if row]
         masks = {row.mask for row in rows}
         table = [_cells(row) for row in [row for row in self._earlier if row.mask not in masks] + rows]
+        try:
+            self._write(table)
+        except TTAError as error:
+            # Windows lets nobody replace a file that is open in Excel.
+            if not (isinstance(error.__cause__, PermissionError) and self._path.exists()):
+                raise
+            write_csv(self._meanwhile, _COLUMNS, table, escaped=True)
+            if not self._was_locked:
+                self._tell(f"{SUMMARY} is open elsewhere. Until it can be replaced, the rows go to {self._meanwhile}.")
+            self._was_locked = True
+        else:
+            if self._was_locked:
+                with suppress(OSError):
+                    self._meanwhile.unlink()
+        self._next_save = start + max(_LEAST_PAUSE_SECONDS, _PAUSE_PER_SAVE * (time.monotonic() - start))
+
+    def _write(self, table: list[Cells]) -> None:
         with explained(f"Cannot write {self._path}"):
             if self._path.exists() and self._path.read_bytes() != self._written:
                 self._take_in_edits()
@@ -92,7 +110,6 @@ class Summary:
             self._results.save_fingerprints(SUMMARY, self._fingerprints | fingerprints)
             write_csv(self._path, [*_COLUMNS, *self._added_columns], table, escaped=True)
             self._written, self._fingerprints = self._path.read_bytes(), fingerprints
-        self._next_save = start + max(_LEAST_PAUSE_SECONDS, _PAUSE_PER_SAVE * (time.monotonic() - start))
 
     def _take_in_edits(self) -> None:
         header, *lines = read_csv(self._path) or [[]]

@@ -88,7 +88,8 @@ class TorchFile:
 
     def tensor(self, value: Any) -> Tensor | None:
         """The dense tensor that a value of the content stands for, if any."""
-        match (value.name, *value.arguments) if isinstance(value, StandIn) else ():
+        call: tuple[Any, ...] = (value.name, *value.arguments) if isinstance(value, StandIn) else ()
+        match call:
             case "_rebuild_parameter" | "_rebuild_parameter_with_state", data, *_:
                 return self.tensor(data)
             case "_rebuild_from_type" | "_rebuild_from_type_v2", rebuild, _, arguments, _:  # Such as a MetaTensor.
