@@ -13,6 +13,7 @@ import numpy as np
 
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.atomic import atomically, refuse_to_replace
+from napari_tta.io.damage import reading
 from napari_tta.io.formats import SOFTWARE, czi, dicom, itk, lif, nd2, nifti, ome_zarr, picture, tiff
 from napari_tta.io.formats.slices import read_stack
 from napari_tta.io.scan import Scan
@@ -79,7 +80,7 @@ def image_files(folder: Path, *, or_below: bool = False) -> list[Path]:
 
 def images_in(path: Path) -> list[StoredImage]:
     """Every image of a file, from its header. A folder is its DICOM series, or else one stack of numbered slices."""
-    with explained(f"Cannot read {path.name}"):
+    with reading(path):
         path.stat()
         if module := format_of(path):
             return _named_apart(module.images(path), path)
@@ -136,7 +137,7 @@ def mask_suffix(source: Path) -> str:
 
 def is_result(path: Path) -> bool:
     """Whether napari-tta wrote this file, whatever it is called now. Only its header is read."""
-    with suppress(TTAError), explained(f"Cannot read {path.name}"):
+    with suppress(TTAError), reading(path):
         return _writer_of(path).software(path) == SOFTWARE
     return False
 

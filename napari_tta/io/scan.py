@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from napari_tta.errors import TTAError
+from napari_tta.io.damage import reading
 from napari_tta.io.geometry import Geometry
 from napari_tta.io.limits import check_size
 
@@ -69,7 +70,8 @@ class Scan:
 
     def in_memory(self) -> Self:
         check_size(self.data.shape, self.path.name if self.path else "The image")
-        return replace(self, data=np.asarray(self.data))
+        with reading(self.path or Path("the image")):
+            return replace(self, data=np.asarray(self.data))
 
     def arranged(self, order: str) -> Self:
         """The same scan with its axes in `order`, which may name axes that it lacks."""

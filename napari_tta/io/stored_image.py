@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_tta.errors import TTAError, explained
+from napari_tta.errors import TTAError
+from napari_tta.io.damage import reading
 from napari_tta.io.geometry import Geometry
 from napari_tta.io.limits import MOST_IMAGES
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
@@ -35,7 +36,7 @@ class StoredImage:
     """Like `load`, but a coloured palette gives its indices, as a label image means them."""
 
     def read(self, *, as_labels: bool = False) -> Scan:
-        with explained(f"Cannot read {self.path.name}"):
+        with reading(self.path):
             return replace((self.load_indices if as_labels and self.load_indices else self.load)(), path=self.path)
 
 

@@ -84,6 +84,13 @@ def test_the_same_command_keeps_the_masks_and_goes_on_as_the_study_began(study, 
     assert "3 kept from before" in adapt(study, f"--settings {study}/settings.json --trust").err
 
 
+def test_masks_keep_their_names_beside_new_files_of_the_same_stem():
+    Image.open("later/02.png").save("photos/00.bmp")
+    assert adapt("plain").err.splitlines()[-1] == "Done: 1 adapted, 2 kept from before."
+    assert [row["mask"] for row in summary(Path("plain"))] == ["00.bmp_mask.png", "00_mask.png", "01_mask.png"]
+    assert not list(Path("plain").glob("summary_kept*"))
+
+
 def test_a_stream_goes_on_to_the_mask_that_its_own_release_made(release):
     shutil.copy("later/02.png", "photos")
     adapt("stream", OPTIONS["stream"])

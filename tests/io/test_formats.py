@@ -66,7 +66,7 @@ def test_a_file_that_is_cut_short_is_refused_or_whole(name, depth, tmp_path):
     path = (writers.OF_STACKS if depth else writers.OF_PLANES)[name][0](tmp_path / "a", data)
     largest = max((file for file in tmp_path.rglob("*") if file.is_file()), key=lambda file: file.stat().st_size)
     content = largest.read_bytes()
-    for share in (0.02, 0.36, 0.5, 0.69, 0.9):
+    for share in (0.02, 0.36, 0.5, 0.69, 0.9, 0.995):
         largest.write_bytes(content[: int(share * len(content))])
         try:
             pixels = grey(path)
@@ -74,6 +74,13 @@ def test_a_file_that_is_cut_short_is_refused_or_whole(name, depth, tmp_path):
             assert "\n" not in str(error)  # noqa: PT017
         else:
             np.testing.assert_array_equal(pixels, data.reshape(-1, 64, 64), err_msg=str(share))
+
+
+def test_an_ome_tiff_without_the_end_of_its_xml_is_cut_short(tmp_path):
+    path = writers.tiff(".ome.tif", metadata={"axes": "CZYX"})(tmp_path / "a", drawn((2, 5, 20, 20)))
+    path.write_bytes(path.read_bytes()[:-50])
+    with pytest.raises(TTAError, match="cut short"):
+        read_image(path)
 
 
 def test_every_image_of_a_file_is_read_with_its_own_calibration(tmp_path):

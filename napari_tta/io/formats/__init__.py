@@ -21,7 +21,3 @@ def microscopy_library(name: str, path: Path) -> Any:
         raise TTAError(
             f'Reading {path.name} needs the microscopy extra: pip install "napari-tta[microscopy]".'
         ) from None
-
-
-def cut_short(path: Path) -> TTAError:
-    return TTAError(f"Cannot read {path.name}: the file is cut short, so copy or save it again.")

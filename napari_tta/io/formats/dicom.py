@@ -70,7 +70,7 @@ def _slice(path: Path) -> _Slice:
     alone = _Slice(path, (path,), path.stem if path.suffix.lower() in SUFFIXES else path.name)
     try:
         reader = header_reader(path, "GDCMImageIO")
-    except ValueError:
+    except (OSError, ValueError):
         return alone  # It fails with its cause when it is read.
 
     def tag(key: str) -> str:

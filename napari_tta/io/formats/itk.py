@@ -12,7 +12,8 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from napari_tta.io.formats import SOFTWARE, cut_short
+from napari_tta.io.damage import cut_short
+from napari_tta.io.formats import SOFTWARE
 from napari_tta.io.geometry import Geometry
 from napari_tta.io.limits import check_size
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
@@ -32,17 +33,15 @@ _HEADER_BYTES = 2**16
 
 
 @contextmanager
-def simple_itk() -> Iterator[Any]:
-    """The library, whose errors give their cause last, after lines of its own source."""
+def simple_itk(failure: str = "its pixels are missing, damaged or cut short") -> Iterator[Any]:
+    """The library. Its errors are lines of its own source, with as little as "Reason: Success" for a cause."""
     import SimpleITK
 
     SimpleITK.ProcessObject.SetGlobalWarningDisplay(False)
     try:
         yield SimpleITK
     except RuntimeError as error:
-        raise ValueError(
-            re.sub(r".*(ERROR|\(0x\w+\)|\[nrrd\] \w+): *", "", str(error).strip().splitlines()[-1])
-        ) from None
+        raise OSError(failure) from error
 
 
 def header_of(path: Path) -> Path:
@@ -64,10 +63,10 @@ def pixel_files(header: Path) -> list[Path]:
 
 
 def header_reader(path: Path, kind: str) -> Any:
-    with simple_itk() as sitk:
+    with simple_itk("its header is damaged or cut short, or describes no image") as sitk:
         reader = sitk.ImageFileReader()
         reader.SetImageIO(kind)
-        reader.SetFileName(str(path).encode().decode())  # A name that is not Unicode would crash the library.
+        reader.SetFileName(_unicode(path))
         reader.ReadImageInformation()
     return reader
 
@@ -100,7 +99,7 @@ def write(path: Path, scan: Scan) -> None:
     spatial, direction = min(3, len(axes)), np.eye(len(axes))
     if geometry.direction is not None:
         direction[:spatial, :spatial] = geometry.direction[:spatial, :spatial]
-    with simple_itk() as sitk:
+    with simple_itk("the file could not be written whole") as sitk:
         data = scan.expanded(axes[::-1] + "C" * ("C" in scan.axes))
         image = sitk.GetImageFromArray(data.astype(data.dtype.newbyteorder("=")), isVector="C" in scan.axes)
         image.SetSpacing([geometry.spacing.get(axis, 1.0) for axis in axes])
@@ -109,12 +108,14 @@ def write(path: Path, scan: Scan) -> None:
         image.SetMetaData("Software", SOFTWARE)
         if geometry.unit:
             image.SetMetaData("unit", geometry.unit.replace("µm", "micron").replace("Å", "angstrom"))
-        try:
-            sitk.WriteImage(image, str(path).encode().decode(), True, imageIO=_READERS[path.suffix.lower()])
-            # The library does not notice every failed write.
-            sitk.ReadImage(str(path), imageIO=_READERS[path.suffix.lower()])
-        except RuntimeError as error:
-            raise OSError("the file could not be written whole") from error
+        sitk.WriteImage(image, _unicode(path), True, imageIO=_READERS[path.suffix.lower()])
+        # The library does not notice every failed write.
+        sitk.ReadImage(str(path), imageIO=_READERS[path.suffix.lower()])
+
+
+def _unicode(path: Path) -> str:
+    """Fails for any other name, which would crash the library."""
+    return str(path).encode().decode()
 
 
 def _read(path: Path) -> Scan:
@@ -127,11 +128,8 @@ def _read(path: Path) -> Scan:
     else:
         stated = re.search(r'^(?:space units: *"|unit *:?= *)([^"\n]+)', _text(path), re.MULTILINE)
         unit = length_unit(stated[1].strip()) if stated else None
-    try:
-        image = reader.Execute()
-    except RuntimeError as error:
-        raise ValueError("its pixels are missing, damaged or cut short") from error
-    return scan_of(image, unit)
+    with simple_itk():
+        return scan_of(reader.Execute(), unit)
 
 
 def _check_pair(path: Path) -> None:

@@ -4,7 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from napari_tta.io.formats import cut_short, microscopy_library
+from napari_tta.io.damage import cut_short
+from napari_tta.io.formats import microscopy_library
 from napari_tta.io.geometry import Geometry
 from napari_tta.io.scan import Scan
 from napari_tta.io.stored_image import StoredImage, Where, images_along, microscope_scan

@@ -11,7 +11,8 @@ from PIL import ExifTags, Image, ImageSequence
 from PIL.PngImagePlugin import PngInfo
 
 from napari_tta.errors import TTAError
-from napari_tta.io.formats import SOFTWARE, cut_short
+from napari_tta.io.damage import cut_short
+from napari_tta.io.formats import SOFTWARE
 from napari_tta.io.formats.display import mask_palette, through_palette, upright
 from napari_tta.io.limits import check_size
 from napari_tta.io.scan import Scan

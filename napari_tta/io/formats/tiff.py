@@ -1,5 +1,6 @@
 """TIFF and its relatives: an image for each series and stage position, without thumbnails and coarser levels."""
 
+import struct
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,8 @@ import tifffile
 from PIL import Image
 from tifffile import PHOTOMETRIC
 
-from napari_tta.io.formats import SOFTWARE, cut_short
+from napari_tta.io.damage import cut_short
+from napari_tta.io.formats import SOFTWARE
 from napari_tta.io.formats.display import through_palette, upright
 from napari_tta.io.formats.tiff_metadata import described
 from napari_tta.io.limits import check_size
@@ -22,6 +24,7 @@ SUFFIXES = (*WRITTEN, ".ome.btf", ".btf", ".tf8", ".lsm", ".stk")
 
 _APART = "RMPA"
 """tifffile's letters for positions, tiles and angles."""
+_DESCRIPTION_TAG = 270
 _PREVIEWS = ("Thumbnail", "Label", "Macro")
 
 
@@ -53,7 +56,21 @@ def _is_cut_short(file: tifffile.TiffFile) -> bool:
     file.filehandle.seek(file.pages.next_page_offset or 0)
     onward = file.filehandle.read(file.tiff.offsetsize)
     promised = (file.imagej_metadata or {}).get("images", 1)
-    return any(onward) or (file.series[0].kind not in ("imagej", "ome") and promised > len(file.pages) == 1)
+    lacks_planes = file.series[0].kind not in ("imagej", "ome") and promised > len(file.pages) == 1
+    return any(onward) or lacks_planes or _lacks_description(file)
+
+
+def _lacks_description(file: tifffile.TiffFile) -> bool:
+    """OME's XML comes last in a file. Without it, channels and positions would pass for slices."""
+    handle, layout, start = file.filehandle, file.tiff, file.pages.first.offset
+    handle.seek(start)
+    (count,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
+    for index in range(count):
+        handle.seek(start + layout.tagnosize + index * layout.tagsize)
+        code, _, length, place = struct.unpack(layout.tagheaderformat, handle.read(layout.tagsize))
+        if code == _DESCRIPTION_TAG and length > len(place):
+            return struct.unpack(layout.offsetformat, place)[0] + length > handle.size
+    return False
 
 
 def _groups(file: tifffile.TiffFile) -> list[list[int]]:
