@@ -7,9 +7,7 @@ import numpy as np
 from napari_tta.errors import TTAError
 from napari_tta.io.axes import with_axes
 from napari_tta.io.scan import UNKNOWN_AXIS, Channel, Scan
-
-_MOST_UNNAMED_CHANNELS = 8
-"""A longer axis without a name is more likely a stack's."""
+from napari_tta.io.tuning import MOST_UNNAMED_CHANNELS
 
 
 def for_model(scan: Scan, axes: str | None, channel: Channel | None, model_channels: int) -> Scan:
@@ -19,7 +17,7 @@ def for_model(scan: Scan, axes: str | None, channel: Channel | None, model_chann
     if not axes and "C" not in scan.axes and scan.data.ndim > 2 and UNKNOWN_AXIS in scan.axes:
         # Whoever names a channel says that there are some: on the shortest of the unnamed axes.
         length, at = min((scan.data.shape[at], -at) for at, axis in enumerate(scan.axes) if axis == UNKNOWN_AXIS)
-        if length <= _MOST_UNNAMED_CHANNELS:
+        if length <= MOST_UNNAMED_CHANNELS:
             scan = replace(scan, axes=f"{scan.axes[:-at]}C{scan.axes[1 - at :]}")
     return with_axes(scan, axes, model_channels).with_channel(channel)
 

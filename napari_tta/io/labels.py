@@ -14,17 +14,13 @@ from napari_tta.io.axes import with_axes
 from napari_tta.io.files import only_image
 from napari_tta.io.geometry import Geometry
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
+from napari_tta.io.tuning import JPEG_COLOUR_NOISE, LEAST_SHARE_ON_SLOPES, LEAST_WHITE, MOST_SHARE_OF_FLAT_GREY
 
 MOST_CLASSES = 128
 WHITES = frozenset({1, 254, 255, 65535})
 """What programs write for the foreground of a black-and-white mask."""
 
 _JPEG = (".jpg", ".jpeg")
-_LEAST_WHITE = 64
-"""Dimmer values are class numbers, which no blur or compression leaves readable."""
-_COLOUR_NOISE = 24
-_LEAST_SHARE_ON_SLOPES = 0.6
-_MOST_SHARE_OF_FLAT_GREY = 0.01
 
 
 def read_labels(path: Path) -> Scan:
@@ -97,7 +93,7 @@ def in_order_of(mask: Scan, other: Scan) -> Scan:
 def _without_colour(channels: np.ndarray, path: Path) -> np.ndarray:
     """From (channels, *shape), if that is grey, or black and one colour."""
     brightest = channels.max(axis=0)
-    if (brightest - channels.min(axis=0)).max() <= _COLOUR_NOISE * (path.suffix.lower() in _JPEG):
+    if (brightest - channels.min(axis=0)).max() <= JPEG_COLOUR_NOISE * (path.suffix.lower() in _JPEG):
         return brightest
     painted = channels[:, brightest > 0]
     if (painted == painted[:, :1]).all():
@@ -109,12 +105,12 @@ def _is_blended(data: np.ndarray, path: Path) -> bool:
     """Classes are plateaus. The greys of a smoothed edge, and noise, mostly lie beside a brighter pixel."""
     values = np.unique(data)
     if path.suffix.lower() in _JPEG:
-        return len(values) > 2 or 0 < values[-1] < _LEAST_WHITE
-    if len(values) < 5 or values[-1] < _LEAST_WHITE or 255 < values[-1] < 65535:
+        return len(values) > 2 or 0 < values[-1] < LEAST_WHITE
+    if len(values) < 5 or values[-1] < LEAST_WHITE or 255 < values[-1] < 65535:
         return False
     between = (data > values[0]) & (data < values[-1])
     on_slopes = ndimage.maximum_filter(data, 3, axes=(-2, -1))[between] > data[between]
-    return bool(on_slopes.mean() > _LEAST_SHARE_ON_SLOPES)
+    return bool(on_slopes.mean() > LEAST_SHARE_ON_SLOPES)
 
 
 def _black_and_white(data: np.ndarray, path: Path) -> np.ndarray:
@@ -126,7 +122,7 @@ def _black_and_white(data: np.ndarray, path: Path) -> np.ndarray:
     )
     flat_grey = (lowest_near > 0.15 * white) & (highest_near < 0.85 * white) & (highest_near - lowest_near < white / 8)
     mask = data >= white / 2
-    if white < _LEAST_WHITE or flat_grey.sum() > _MOST_SHARE_OF_FLAT_GREY * mask.sum():
+    if white < LEAST_WHITE or flat_grey.sum() > MOST_SHARE_OF_FLAT_GREY * mask.sum():
         raise TTAError(
             f"{path.name} is not a mask: it is not black and white, and smoothing or compression has blended its "
             "values. Save labels as PNG or TIFF, without resizing them."

@@ -186,6 +186,7 @@ OF_PLANES = OF_ANY_SHAPE | {
     "bmp": (pillow(".bmp"), BYTES),
     "webp": (pillow(".webp", lossless=True), BYTES),
     "jpeg 2000": (pillow(".jp2"), UNSIGNED),
+    "planar tiff": (tiff(change=lambda data: np.stack([data] * 3), photometric="rgb", planarconfig="separate"), ANY),
     "cmyk tiff": (pillow(".tif", "CMYK"), BYTES),
     "grey and alpha tiff": (pillow(".tif", "LA"), BYTES),
     "turned tiff": (tiff(change=np.rot90, extratags=[(274, "H", 1, 6)]), ANY),

@@ -64,7 +64,7 @@ def find_files(inputs: Iterable[Path], outputs_among: OutputsAmong, *, stacks: b
     outputs = outputs_among([file for _, file in found])
     streams: dict[Path | None, list[Path]] = defaultdict(list)
     seen: set[Path] = set()
-    documents = []
+    documents: list[Path] = []
     for stream, file in found:
         if file not in outputs and (real := file.resolve()) not in seen:
             seen.add(real)

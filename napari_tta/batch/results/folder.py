@@ -25,7 +25,7 @@ S = TypeVar("S", bound=Stored)
 
 
 class NeedsOverwrite(TTAError):
-    """Going on would replace results that this study would not give."""
+    """The error for results of other settings or inputs that are in the way, and go only if the user says so."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)

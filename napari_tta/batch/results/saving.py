@@ -8,7 +8,7 @@ from napari_tta.errors import TTAError, cause_of
 
 
 class DiskFailure(TTAError):
-    """A write failed in a way that the next would too, as on a full disk, so the study ends."""
+    """The error that ends a study because no further write would succeed, as on a full disk."""
 
 
 @contextmanager

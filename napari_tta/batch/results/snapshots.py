@@ -16,7 +16,7 @@ from napari_tta.stored import Stored
 
 
 class _Snapshot(Stored):
-    """The contents of the file."""
+    """A snapshot file: a continual stream's state, with the hash of the images that led to it."""
 
     lineage: str
     device_type: str

@@ -14,7 +14,7 @@ from napari_tta.io.units import convert_length
 
 @dataclass(frozen=True)
 class Sample:
-    """One metric of one method and region."""
+    """One metric's value on each file, for one method and region."""
 
     values: np.ndarray
     """For each file, averaged over seeds: these are not independent cases."""
@@ -31,6 +31,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class Row:
+    """One line of the table: a method's metrics on one region, over all files."""
+
     method: str
     region: str
     samples: dict[str, Sample]

@@ -13,14 +13,13 @@ from napari_tta.io.formats.itk import header_reader, scan_of, simple_itk
 from napari_tta.io.limits import check_size
 from napari_tta.io.scan import Scan
 from napari_tta.io.stored_image import StoredImage
+from napari_tta.io.tuning import UNEVEN_GAP_SHARE
 
 SUFFIXES = (".dcm", ".dicom", ".ima")
 
 _SERIES, _NUMBER, _DESCRIPTION, _INSTANCE, _POSITION = "0020|000e", "0020|0011", "0008|103e", "0020|0013", "0020|0032"
 _ECHO, _IMAGE_TYPE = "0018|0086", "0008|0008"
 _MARKER_END = 132
-_UNEVEN_SHARE = 0.1
-"""Scanners round positions. A gap that is further off the usual one would misplace slices."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ def _read_series(slices: list[_Slice]) -> Scan:
     slices = sorted(slices, key=lambda one: (one.height, one.instance))
     heights, firsts, counts = np.unique([one.height for one in slices], return_index=True, return_counts=True)
     gaps, odd = np.diff(heights), counts != counts.max()
-    odd[1:] |= gaps > (1 + _UNEVEN_SHARE) * gaps.min(initial=np.inf)
+    odd[1:] |= gaps > (1 + UNEVEN_GAP_SHARE) * gaps.min(initial=np.inf)
     if odd.any():
         near = slices[firsts[odd.argmax()]].path
         raise TTAError(

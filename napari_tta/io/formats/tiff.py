@@ -105,16 +105,15 @@ def _read(path: Path, numbers: list[int], where: Where, *, as_labels: bool = Fal
         # ImageJ keeps its lookup table there, over values that are intensities.
         shown_as = PHOTOMETRIC.MINISBLACK if file.is_imagej and "S" not in axes else page.photometric
         by_tifffile = file.is_shaped or page.software == "tifffile.py"
+        is_bare_array = file.is_shaped and '"axes"' not in page.description
         turn = page.tags.valueof("Orientation")
         data, axes = _as_shown(data, axes, page, shown_as, by_tifffile, as_labels)
     if axes in ("YX", "YXS"):
         data = upright(data, turn)
     rgb = "S" in axes and shown_as != PHOTOMETRIC.MINISBLACK
-    if by_tifffile and axes == "SYX" and shown_as == PHOTOMETRIC.RGB:
-        # tifffile stores any array of three or four planes so, be they colours or slices.
-        axes, rgb = "QQQ", False
-    elif by_tifffile and rgb and not axes.endswith("S"):
-        axes, rgb = axes.replace("S", "Q"), False
+    if rgb and is_bare_array and not axes.endswith("S") and np.ptp(data, axis=axes.index("S")).any():
+        # tifffile stores any array of three or four planes so, be they colours or slices. The model decides.
+        axes, rgb = "QQQ" if axes == "SYX" else axes.replace("S", "Q"), False
     elif axes.endswith("QYX") and 4 * data.shape[-1] < min(data.shape[-3:-1]):
         axes = axes[:-3] + "YXQ"  # An array with its channels or slices last, of which tifffile made a page a row.
     axes = axes.replace("S", "C") if "S" in axes or "C" in axes else axes.replace("E", "C")
