@@ -56,7 +56,7 @@ contributions:
       tabify: true
   readers:
     - command: napari-tta.read
-      filename_patterns: ["*.nii", "*.nii.gz", "*.tif", "*.tiff", "*.lsm", "*.stk", "*.nd2", "*.lif", "*.czi", "*.dcm",
+      filename_patterns: ["*.nii", "*.nii.gz", "*.tif", "*.tiff", "*.btf", "*.lsm", "*.stk", "*.nd2", "*.lif", "*.czi", "*.dcm",
         "*.dicom", "*.ima", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.hdr", "*.img"]
       accepts_directories: true
   writers:

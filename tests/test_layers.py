@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -21,10 +22,11 @@ MAY_IMPORT = {
     "methods": {"models", "preprocessing"},
     "postprocessing": {"models", "preprocessing"},
     "engine": {*PIPELINE},
+    "drawing": set(),
     "training": {"io", "analysis", "models", "preprocessing"},
     "batch": {*PIPELINE},
     "evaluation": {*PIPELINE, "training"},
-    "gui": {*PIPELINE, "batch"},
+    "gui": {*PIPELINE, "drawing", "batch"},
     "cli": {*PIPELINE, "training", "batch", "evaluation", "gui"},
 }
 TREES = {
@@ -59,10 +61,33 @@ def test_a_package_imports_only_from_those_before_it(package):
     assert package not in ("io", "analysis", "gui") or "torch" not in others
 
 
+def test_no_modules_import_each_other():
+    graph = {module: {name for name in imports_of(module) if name in TREES} for module in TREES}
+    # The package's own face names its contents, and loads them only when they are asked for.
+    order = list(TopologicalSorter(graph | {"napari_tta": set()}).static_order())
+    assert len(order) == len(TREES)
+
+
+def test_every_class_says_what_it_is():
+    classes = [node for tree in TREES.values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
+    assert [node.name for node in classes if not ast.get_docstring(node)] == []
+
+
+@pytest.mark.parametrize("package", ["gui", "batch", "evaluation", "cli"])
+def test_the_engine_and_napari_are_used_through_their_front_doors(package):
+    private = [
+        f"{module}: {ast.unparse(node)}"
+        for module in modules_in(package)
+        for node in ast.walk(TREES[module])
+        if isinstance(node, ast.Attribute) and node.attr[0] == "_" != node.attr[1] and ast.unparse(node.value) != "self"
+    ]
+    assert [use for use in private if "napari_internals" not in use and not use.endswith("._replace")] == []
+
+
 @pytest.mark.parametrize(
     ("modules", "absent"),
     [
-        (["cli.main", "gui.inspect.dock", "gui.adapt.dock", "gui.batch.dock"], "torch"),
+        (["cli.main", "gui.inspect.dock", "gui.adapt.dock", "gui.batch.dock", "gui.measure.dock"], "torch"),
         (["cli.main", "batch.study", "training.train", "evaluation.report.files"], "qtpy"),
     ],
 )
