@@ -70,7 +70,9 @@ class AdapterSpec:
         if assumed := chosen.assumed_card(model):
             model = replace(model, card=model.card.changed(**assumed))
         values = chosen.resolved().model_dump()
-        return napari_tta.Adapter(model, chosen.method, device=self.device, precision=self.precision, **values)
+        adapter = napari_tta.Adapter(model, chosen.method, device=self.device, precision=self.precision, **values)
+        adapter.study_calibration = chosen.calibration
+        return adapter
 
     def report_on(self, adapter: "Adapter") -> ModelReport:
         model, used = adapter.model, adapter.settings_file(settings=self.settings.resolved())

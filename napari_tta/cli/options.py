@@ -13,7 +13,10 @@ from napari_tta.models.card import ModelCard, Normalization
 from napari_tta.models.description import parse_value
 
 Size = Annotated[
-    str | None, Option(metavar="N|native", help="Resize to N along each axis that the network sees, or keep the size.")
+    str | None,
+    Option(
+        metavar="N|native|auto", help="Resize to N along each axis that the network sees, keep the size, or choose it."
+    ),
 ]
 Normalize = Annotated[Normalization | None, Option(help="How intensities are scaled for the network.")]
 Axes = Annotated[str | None, Option(help="A letter of TZYXC for each axis, where the files do not say.")]
@@ -54,13 +57,13 @@ def parse_card(assignments: list[str] | None, size: str | None, normalize: str |
     return fields | given(size=parse_size(size), normalize=normalize)
 
 
-def parse_size(size: str | None) -> int | Literal["native"] | None:
+def parse_size(size: str | None) -> int | Literal["auto", "native"] | None:
     if size is None:
         return None
-    if size == "native":
-        return "native"
+    if size in ("native", "auto"):
+        return "native" if size == "native" else "auto"
     if not size.isdecimal():
-        raise TTAError(f"--size takes a whole number or 'native', not {size!r}.")
+        raise TTAError(f"--size takes a whole number, 'native' or 'auto', not {size!r}.")
     return int(size)
 
 

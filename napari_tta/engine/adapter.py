@@ -1,6 +1,6 @@
 """The one way in to the engine, for Python, the command line and the docks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from napari_tta.calibration.calibration import Calibration
+from napari_tta.calibration.study import StudyCalibration, common_calibration
 from napari_tta.engine.devices.graphs import Replayer
 from napari_tta.engine.devices.memory import fitting_tile
 from napari_tta.engine.passes.batched_image import BatchedImage
@@ -19,6 +21,7 @@ from napari_tta.engine.step import Step
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.channels import for_model, without_spare_channels
 from napari_tta.io.files import read_image
+from napari_tta.io.limits import check_size
 from napari_tta.io.scan import UNKNOWN_AXIS, Channel, Scan
 from napari_tta.methods.catalogue import method_entry
 from napari_tta.methods.settings import Preset, Settings
@@ -57,6 +60,8 @@ class Adapter:
         self._fitting_tile = fitting_tile(self.network, self.settings.largest_scale)
         self.replayer: Replayer | None = None
         """Only `napari-tta devices` sets one, until CUDA graphs have been shown right and faster on a real device."""
+        self.study_calibration: StudyCalibration | None = None
+        """What `calibrate` chose. Images that look like those it saw are given this, and others choose their own."""
         self._latest: Run | None = None
         self._inherited = StreamState()
 
@@ -88,6 +93,24 @@ class Adapter:
         """Like `adapt`, but each iteration runs only when its step is asked for."""
         return iter(self.start(image, axes, spacing=spacing, region=region, channel=channel))
 
+    def calibrate(
+        self, images: Iterable[Image], axes: str | None = None, *, channel: Channel | None = None
+    ) -> StudyCalibration | None:
+        """Choose the range, polarity, zoom and statistics once, from a few images, for all later ones like them.
+
+        Nothing is chosen if most of these images are unlike each other, or if nothing is left open.
+        """
+        checks, each = getattr(self.settings, "check_statistics", False), []
+        for image in images:
+            with explained("Cannot calibrate"):
+                one = Calibration(self.network, self._scan(image, axes, None, channel), chooses=self.settings.calibrate)
+                if (one.fields or checks) and not one.is_blank:
+                    each.append(one.for_study(with_statistics=checks))
+        self.study_calibration = common_calibration(
+            [one for one in each if one.card or one.test_statistics is not None]
+        )
+        return self.study_calibration
+
     def reset(self) -> None:
         """Forget all earlier images."""
         self.resume(StreamState())
@@ -110,9 +133,9 @@ class Adapter:
         channel: Channel | None = None,
     ) -> Run:
         """A run on a new image, at step 0."""
-        prepared, inherited = self._prepare(image, axes, spacing, region, channel), self.carried()
+        prepared, inherited = self._prepare(self._scan(image, axes, spacing, channel), region), self.carried()
         with explained("Cannot prepare the image"):
-            batched = BatchedImage(self.network, prepared, self._tile(), self.settings.batch_size)
+            batched = BatchedImage(*prepared, self._tile(), self.settings.batch_size)
         self._latest = Run(self._method_type(self.network, self.settings), batched, inherited, replayer=self.replayer)
         return self._latest
 
@@ -120,7 +143,12 @@ class Adapter:
         """A run with the present settings, from the state before the latest image: on that, or on one in its place."""
         if self._latest is None:
             raise TTAError("There is no image to adapt to again.")
-        prepared = None if image is None else self._prepare(image, None, None, region)
+        before, prepared = self._latest.calibration, None
+        if image is not None:
+            prepared = self._prepare(self._scan(image, None, None, None), region)
+        elif (before.chooses, before.study) != (self.settings.calibrate, self.study_calibration):
+            box = self._latest.image.box.values()
+            prepared = self._prepare(before.scan, [slice(part.start, part.stop) for part in box])
         self._latest = self._latest.branch(self._method_type(self.network, self.settings), self._tile(), prepared)
         return self._latest
 
@@ -130,7 +158,14 @@ class Adapter:
         """The file that makes the same masks. It fixes the tile that memory allowed, since that changes them."""
         values = (settings or self.settings).model_dump()
         values["tile"] = values["tile"] or self._allowed_tile()
-        return SettingsFile(method=self.method, settings=values, card=self.model.overrides, axes=axes, channel=channel)
+        return SettingsFile(
+            method=self.method,
+            settings=values,
+            card=self.model.overrides,
+            axes=axes,
+            channel=channel,
+            calibration=self.study_calibration,
+        )
 
     def _tile(self) -> int:
         return self.settings.tile or self._allowed_tile()
@@ -141,16 +176,27 @@ class Adapter:
             self._fitting_tile = self._latest.tile
         return self._fitting_tile
 
-    def _prepare(
-        self, image: Image, axes: str | None, spacing: Spacing, region: Region, channel: Channel | None = None
-    ) -> PreparedImage:
+    def _scan(self, image: Image, axes: str | None, spacing: Spacing, channel: Channel | None) -> Scan:
         with explained("Cannot prepare the image"):
             scan = for_model(_as_scan(image), axes, channel, self.model.card.image_channels)
             if not self.model.card.channel_order:
                 scan = without_spare_channels(scan, self.model.card.image_channels)
-            if spacing is not None:
-                scan = _with_spacing(scan, spacing)
-            return prepare(scan, self.model.card, [region] if isinstance(region, slice) else region)
+            return scan if spacing is None else _with_spacing(scan, spacing)
+
+    def _prepare(self, scan: Scan, region: Region) -> tuple[Calibration, PreparedImage]:
+        region = [region] if isinstance(region, slice) else region
+        with explained("Cannot prepare the image"):
+            if not region:  # Before any trial, and so that lazy data is read once.
+                check_size(scan.data.shape, "The image")
+                scan = scan.cropped({})
+            calibration = Calibration(
+                self.network,
+                scan,
+                chooses=self.settings.calibrate,
+                study=self.study_calibration,
+                earlier=self._latest and self._latest.calibration,
+            )
+            return calibration, prepare(scan, calibration.card, region)
 
 
 def _as_scan(image: Any) -> Scan:

@@ -10,7 +10,7 @@ from napari_tta.analysis.topology import is_bridged
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.layout import Window
 from napari_tta.engine.passes.step_model import StepModel
-from napari_tta.engine.student import as_bytes, hard_images
+from napari_tta.engine.student import as_bytes
 from napari_tta.methods.base import PseudoBreaks
 
 
@@ -94,7 +94,7 @@ def close_up(batched: BatchedImage, model: StepModel, number: int) -> tuple[Clos
         return CloseUp(pixels if pixels.shape[-1] == 3 else pixels[..., 0], found)
 
     convert = as_bytes(batched)
-    pictures = window.cut(batched.samples), hard_images(model, breaks)[image]
+    pictures = window.cut(batched.samples), breaks.hard_images[image]
     plain, hard = (convert(one[None])[0] for one in pictures)
     teacher, student = breaks.teacher_foreground[image], breaks.student_foreground[image]
     return patch(plain, teacher, own), patch(plain, teacher, donor), patch(hard, student, own)

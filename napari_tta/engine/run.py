@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from napari_tta.calibration.calibration import Calibration
+from napari_tta.calibration.verdict import Verdict
 from napari_tta.engine.devices.graphs import Replayer
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.layout import Window
@@ -22,6 +24,11 @@ from napari_tta.methods.settings import AdaptingSettings, Settings, Stage
 from napari_tta.preprocessing.prepared import PreparedImage
 
 _SMALLEST_TILE = {2: 128, 3: 32}
+_STATISTICS_NOTES = {
+    0: "The model keeps its stored statistics, with which it is surest here.",
+    1: "The model uses this image's own statistics, with which it is surest here.",
+}
+_BLEND_NOTE = "The model uses a blend of its stored statistics and this image's."
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,19 @@ class Run:
         return self.steps[-1].quality
 
     @property
+    def verdict(self) -> Verdict:
+        """Whether the mask is `good`, needs a `check` or has `failed`."""
+        return self.steps[-1].verdict
+
+    @property
+    def verdict_reason(self) -> str:
+        return self.steps[-1].verdict_reason
+
+    @property
+    def calibration(self) -> Calibration:
+        return self._batched.calibration
+
+    @property
     def image(self) -> PreparedImage:
         return self._batched.image
 
@@ -100,14 +120,35 @@ class Run:
         return self.image.scan.axes
 
     @property
+    def chosen_card(self) -> dict[str, Any]:
+        """The card's fields that calibration chose for this image. As keywords of `load_model` they pin the choice."""
+        return dict(self._batched.calibration.fields)
+
+    @property
+    def chosen_settings(self) -> dict[str, Any]:
+        """The same for the statistics, as keywords of `Adapter`. They are chosen in the first iteration."""
+        is_chosen = len(self.steps) > 1 and getattr(self.settings, "check_statistics", False)
+        if not (is_chosen and self.method.network.anatomy.batch_norms):
+            return {}
+        return {"test_statistics": self._models[-1].policy.test_share, "check_statistics": False}
+
+    @property
     def notes(self) -> list[str]:
-        """What the user should know of this run, as far as its steps have been looked at."""
+        """What was chosen for this image, what else the user should know, and last the verdict's reason."""
+        reason = self.verdict_reason
+        return [*self.known_notes, reason]
+
+    @property
+    def known_notes(self) -> list[str]:
+        """The notes without the verdict's reason, as far as the steps have been looked at. It computes nothing."""
         collapsed = [str(step.index) for step in self.steps if step.is_known_to_have_collapsed]
         advice = "the source weights with this image's statistics are shown instead. Try a lower learning rate."
         notes = [f"The mask collapsed at step {', '.join(collapsed)}: {advice}"] if collapsed else []
-        wanted = self.settings.test_statistics if isinstance(self.settings, AdaptingSettings) else 0
-        if len(self.steps) > 1 and self._models[-1].policy.test_share != wanted:
-            notes.append("The stored statistics are kept, since the model seems to do worse with this image's.")
+        notes += self._batched.calibration.notes
+        if self.image.levelling and self.image.levelling.is_fading:
+            notes.append("Slices or frames that had faded were brightened to match the others.")
+        if self._batched.layout.batches and "test_statistics" in (chosen := self.chosen_settings):
+            notes.append(_STATISTICS_NOTES.get(chosen["test_statistics"], _BLEND_NOTE))
         return notes
 
     @property
@@ -120,13 +161,13 @@ class Run:
         counted = [stage for stage in self.method.stages() if stage.count_setting]
         return self.settings.changed(**{str(stage.count_setting): done[stage] for stage in counted})
 
-    def branch(self, method: Method, tile: int, image: PreparedImage | None = None) -> "Run":
+    def branch(self, method: Method, tile: int, other: tuple[Calibration, PreparedImage] | None = None) -> "Run":
         """A new run from the state before this one, on its image or on one in its place. This run stays as it is."""
         batch_size = method.settings.batch_size
-        if image is None or image.is_like(self.image):
+        if other is None or (other[1].is_like(self.image) and other[0].is_like(self.calibration)):
             batched = self._batched.with_layout(tile, batch_size)
         else:
-            batched = BatchedImage(method.network, image, tile, batch_size)
+            batched = BatchedImage(*other, tile, batch_size)
         return Run(method, batched, self.inherited, self, self._replayer)
 
     def finish(self) -> "Run":

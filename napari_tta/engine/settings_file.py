@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 
 from pydantic import Field, TypeAdapter, field_validator
 
+from napari_tta.calibration.study import StudyCalibration
 from napari_tta.errors import NeedsTrust, explained
 from napari_tta.io.atomic import write_text
 from napari_tta.io.scan import Channel
@@ -33,6 +34,8 @@ class SettingsFile(Stored):
     axes: str | None = None
     channel: Channel | None = None
     """The one channel of each image to segment."""
+    calibration: StudyCalibration | None = None
+    """What a study chose once for all its images that are alike."""
 
     @classmethod
     def from_nearest_preset(
@@ -45,11 +48,7 @@ class SettingsFile(Stored):
         channel: Channel | None = None,
     ) -> Self:
         """States only what differs from a preset, as a command does, so it resumes a study begun with older presets."""
-        changes = {
-            preset: {name: value for name, value in settings if value != getattr(base, name)}
-            for preset in get_args(Preset)
-            for base in [settings.of(preset)]
-        }
+        changes = {preset: settings.differences_from(preset) for preset in get_args(Preset)}
         nearest = min(changes, key=lambda preset: len(changes[preset]))
         return cls(
             method=method, preset=nearest, settings=changes[nearest], card=card or {}, axes=axes, channel=channel
@@ -85,7 +84,8 @@ class SettingsFile(Stored):
         kind = method_entry(self.method).settings
         values = _preset(self.format_version, self.method, self.preset)
         removed = values.keys() - kind.model_fields.keys()
-        return kind.of("paper", **{name: one for name, one in (values | self.settings).items() if name not in removed})
+        stated = self.settings if self.format_version == 1 else kind.with_implied(self.settings)
+        return kind.of("paper", **{name: one for name, one in (values | stated).items() if name not in removed})
 
     def values_in(self, version: int) -> dict[str, Any]:
         """Every setting that a format version had, and those added since that are not as under `paper`."""
@@ -102,6 +102,7 @@ class SettingsFile(Stored):
     def assumed_card(self, model: "Model") -> dict[str, Any]:
         """This version's defaults for the fields that nothing has given the model, where today's are others."""
         then, today = card_defaults(self.format_version), card_defaults(FORMAT_VERSION)
+        then["normalize"] = model.card.customary_normalization if then["normalize"] == "dtype" else then["normalize"]
         card, given = model.card.model_dump(mode="json"), {*model.stored, *model.overrides}
         return {name: then[name] for name in today if name not in given and card[name] == today[name] != then[name]}
 

@@ -1,19 +1,21 @@
 """One step of a run. What it shows is computed when first asked for, and kept in a bounded cache."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
-from functools import wraps
+from dataclasses import dataclass
+from functools import cached_property, wraps
 from typing import TypeVar
 
 import numpy as np
 from torch import Tensor
 
 from napari_tta.analysis.agreement import difference
+from napari_tta.calibration.verdict import Judgement, Verdict, judge
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.collapse import has_collapsed
 from napari_tta.engine.passes.prediction import predict
 from napari_tta.engine.passes.quality import dropout_agreement
 from napari_tta.engine.passes.step_model import StepModel
+from napari_tta.engine.passes.support import mask_support
 from napari_tta.engine.pseudo_breaks import CloseUp, PseudoBreak, close_up, list_breaks
 from napari_tta.engine.student import pseudo_label, seen_image
 from napari_tta.engine.tuning import ADIC_MAX_BATCHES
@@ -64,7 +66,8 @@ class Step:
 
     @property
     def card(self) -> ModelCard:
-        return self._batched.network.card
+        """The model's card, with what calibration chose for this image."""
+        return self.image.card
 
     @property
     def model_key(self) -> Hashable:
@@ -113,9 +116,13 @@ class Step:
     @_on_demand
     def mask(self) -> np.ndarray:
         """Class indices, or the label values that the model card names."""
-        return self._batched.cached(
-            ("mask", self.mask_key), lambda: decode(self.image.grid, self.working_foreground, self.decoding, self.card)
-        )
+        return self._batched.cached(("mask", self.mask_key), self._decoded)
+
+    def _decoded(self) -> np.ndarray:
+        mask = decode(self.image.grid, self.working_foreground, self.decoding, self.card)
+        if (padding := self.image.padding()) is not None:
+            mask[padding] = self.card.mask_values[0]
+        return mask
 
     @property
     @_on_demand
@@ -151,6 +158,33 @@ class Step:
     def quality(self) -> float:
         """ADIC. An empty mask scores 0: passes that find nothing agree, but prove nothing."""
         return 0.0 if self.is_empty else self.estimates[self._score_name]
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether the mask is `good`, needs a `check` or has `failed`."""
+        return self._judgement.verdict
+
+    @property
+    def verdict_reason(self) -> str:
+        """One sentence of why, and of what to try."""
+        return self._judgement.reason
+
+    @property
+    @_on_demand
+    def support(self) -> float:
+        """From 0 to 1, how surely the model finds its mask again on the resized image. The verdict rests on it."""
+        return mask_support(self._batched, self._model, self.decoding.views) if self._batched.layout.batches else 0.0
+
+    @cached_property
+    def _judgement(self) -> Judgement:
+        covered = np.count_nonzero(self.mask != self.card.mask_values[0]) / self.mask.size
+        return judge(
+            self.support if covered else 0,
+            covered,
+            is_blank=not self._batched.layout.batches,
+            has_collapsed=self.has_collapsed,
+            was_calibrated="normalize" in self._batched.calibration.fields or self.card.is_robust,
+        )
 
     @property
     @_on_demand
@@ -207,14 +241,12 @@ class Step:
         network, last, policy = self._batched.network, self._model.last, self._model.policy
         tensors, left_out = network.state_dict(last.weights), []
         if policy.test_share and self._batched.layout.batches:
-            moments = self._batched.pooled_moments(replace(policy, gamma=1.0), last.weights)
+            moments = self._batched.pooled_moments(policy, last.weights)
             for name in network.anatomy.batch_norms:
                 statistics = blend(network.layer(name), moments[name], policy.test_share)
                 tensors[f"{name}.running_mean"], tensors[f"{name}.running_var"] = statistics
         if last.rewiring is not unchanged or last.predict:
             left_out.append(getattr(last.rewiring, "title", _NOT_WEIGHTS))
-        if policy.gamma != 1:
-            left_out.append(f"the gamma of {policy.gamma:g} that the image was given")
         return tensors, left_out
 
     @property

@@ -7,10 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from napari_tta.calibration.tone import with_gamma
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.step_model import StepModel
-from napari_tta.methods.base import PseudoBreaks
 from napari_tta.models.runtime.network import cropped
 from napari_tta.postprocessing.decoding import on_image_grid
 
@@ -40,7 +38,7 @@ def seen_image(batched: BatchedImage, model: StepModel) -> np.ndarray:
     canvas = torch.cat([convert(chunk) for chunk in batched.samples.split(8)])
     for windows, update in model.updates.items():
         if update.breaks:
-            for window, hard in zip(windows, convert(hard_images(model, update.breaks)).cpu(), strict=True):
+            for window, hard in zip(windows, convert(update.breaks.hard_images).cpu(), strict=True):
                 target = window.of(canvas)
                 target.copy_(cropped(hard, target.shape))
     colours = [
@@ -61,8 +59,3 @@ def as_bytes(batched: BatchedImage) -> Callable[[torch.Tensor], torch.Tensor]:
         return (shown - low).mul_(255 / ((high - low) or 1)).clamp_(0, 255).to(torch.uint8)
 
     return convert
-
-
-def hard_images(model: StepModel, breaks: PseudoBreaks) -> torch.Tensor:
-    """The batch with its pseudo-breaks, without the gamma that the network's input was given."""
-    return with_gamma(breaks.hard_images, 1 / model.policy.gamma)

@@ -10,6 +10,11 @@ By judgement; test_a_slice_with_only_a_speck_is_not_the_worst.
 ADIC_MAX_BATCHES = 4
 """The ADIC of an image of more batches is estimated on one that stands for it. By judgement; `benchmarks.large`."""
 
+# The verdict (passes/support.py).
+
+VERDICT_MAX_BATCHES = 3
+"""The most batches on which a mask is sought again. By judgement; `benchmarks.trust verdict`."""
+
 # The guard against collapse (passes/collapse.py).
 
 COLLAPSE_MAX_DICE = 0.5

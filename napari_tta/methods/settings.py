@@ -116,6 +116,13 @@ class Settings(BaseModel):
     )
     dropout_passes: int = setting(10, (1, 30), QUALITY, "Passes with dropout from which ADIC is made.", published=True)
     dropout_rate: float = setting(0.07, (0.01, 0.9), QUALITY, DROPOUT_RATE_HELP, paper=0.5, published=True)
+    calibrate: bool = setting(
+        True,
+        None,
+        STREAM,
+        "Where the card says auto, choose the size, range and polarity for the image. Off: native and dtype.",
+        paper=False,
+    )
     batch_size: int = setting(10, (1, 32), STREAM, "The most slices or tiles that a 2D network takes at once.")
     tile: int = setting(
         0,
@@ -142,7 +149,20 @@ class Settings(BaseModel):
             raise TTAError(f"This method has no setting {unknown[0]!r}: choose from {', '.join(cls.model_fields)}.")
         base = {name: about.paper for name, about in cls.descriptions().items()} if preset == "paper" else {}
         with explained("A setting is wrong"):
-            return cls(**base | values)
+            return cls(**base | cls.with_implied(values))
+
+    @classmethod
+    def with_implied(cls, stated: dict[str, Any]) -> dict[str, Any]:
+        """A share of statistics that the user states is obeyed, unless they also ask for the check."""
+        is_stated = "test_statistics" in stated and "check_statistics" in cls.model_fields
+        return {"check_statistics": False} | stated if is_stated else stated
+
+    def differences_from(self, preset: str) -> dict[str, Any]:
+        """The fewest values that give these settings under that preset."""
+        base = self.of(preset)
+        stated = {name: value for name, value in self if value != getattr(base, name)}
+        implied = self.of(preset, **stated)
+        return stated | {name: value for name, value in self if value != getattr(implied, name)}
 
     def changed(self, **values: Any) -> Self:
         return self.of(**self.model_dump() | values)
@@ -186,11 +206,8 @@ class AdaptingSettings(Settings):
     pool_statistics: bool = setting(
         True, None, STREAM, "Measure statistics over a whole stack, so that dim slices stay empty.", paper=False
     )
-    match_tone: bool = setting(
-        False, None, STREAM, "Give the image the gamma that brings it nearest to what the network was trained on."
-    )
     check_statistics: bool = setting(
-        False, None, STREAM, "Keep the stored statistics and the image's tone if the network is steadier with those."
+        False, None, STREAM, "In place of test_statistics, use the share (0, 0.5 or 1) with which the model is surest."
     )
     max_batches: int = batches_setting(32, paper=32)
     views: int = setting(1, (1, 8), OUTPUT, "The prediction is the mean over so many flipped and turned views.")

@@ -6,13 +6,21 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from napari_tta.stored import Stored
 
-Normalization = Literal["dtype", "minmax", "percentile", "zscore", "nonzero_zscore", "window", "none"]
+Normalization = Literal[
+    "auto", "robust", "robust_zscore", "dtype", "minmax", "percentile", "zscore", "nonzero_zscore", "window", "none"
+]
 Plane = Literal["auto", "YX", "ZX", "ZY"]
 MIN_SIZE, MAX_SIZE = 16, 8192
+ROBUST = ("robust", "robust_zscore")
+"""The normalisations that find an image's own black and white."""
+_CUSTOMARY = {"dscnet": "zscore", "tegda_unet2d": "percentile", "tegda_unet3d": "minmax"}
+"""By architecture, the normalisation nearest to its authors', where that is not `dtype`."""
 CODE_FIELDS = ("factory", "preprocess")
 """These name Python code, which runs only if the user typed them or trusts the file."""
 LAYOUT_FIELDS = ("format_version", "architecture", "dimensions", "channels", "outputs")
 """What the network itself tells."""
+RANGE_FIELDS = ("mean", "std", "window", "invert")
+"""What goes with a stated normalisation."""
 PROSE_FIELDS = ("description", "credit", "licence", "scores")
 
 
@@ -41,8 +49,11 @@ class ModelCard(Stored):
     )
     class_names: tuple[str, ...] | None = _field(None, "A name for each class, background first.")
 
-    size: int | None = _field(
-        None, "The working size along each axis; null: the image's own.", ge=MIN_SIZE, le=MAX_SIZE
+    size: Annotated[int, Field(ge=MIN_SIZE, le=MAX_SIZE)] | Literal["auto"] | None = _field(
+        "auto", "The working size along each axis; null: the image's own; auto: the zoom that suits the image."
+    )
+    zoom: float | None = _field(
+        None, "Without a size or a spacing: the factor by which the image is resized.", ge=1 / 32, le=32
     )
     spacing: tuple[PositiveFloat, ...] | None = _field(
         None, "Without a size: the working spacing along each axis, in millimetres if the image has a unit."
@@ -72,7 +83,10 @@ class ModelCard(Stored):
         None, "For each input of the network, the image's channel, from 0: [2, 1, 0] gives BGR."
     )
     normalize: Normalization | tuple[Normalization, ...] = _field(
-        "dtype", "How intensities are scaled; or one per channel."
+        "auto", "How intensities are scaled, or one way per channel; auto: the way that suits the image."
+    )
+    invert: bool | None = _field(
+        None, "Whether dark and bright are swapped first; null: if that suits the image, under `auto` and `robust`."
     )
     percentile: float = _field(99.0, "The percentile that `percentile` maps to 1.", gt=0, le=100)
     per_channel: bool | None = _field(
@@ -106,6 +120,33 @@ class ModelCard(Stored):
     def mask_values(self) -> tuple[int, ...]:
         return self.label_values or tuple(range(self.classes))
 
+    @property
+    def leaves_zoom_open(self) -> bool:
+        return self.size == "auto" and not (self.zoom or self.spacing)
+
+    @property
+    def leaves_range_open(self) -> bool:
+        """A mean, a window or a function says how the network was fed, and so counts as a statement."""
+        stated = self.preprocess or self.window or set(self.mean) != {0} or set(self.std) != {1}
+        return self.normalize == "auto" and not stated
+
+    @property
+    def leaves_polarity_open(self) -> bool:
+        return self.invert is None and (self.leaves_range_open or self.is_robust)
+
+    @property
+    def is_robust(self) -> bool:
+        return self.normalize in ROBUST and not self.preprocess
+
+    @property
+    def customary_normalization(self) -> str:
+        return _CUSTOMARY.get(str(self.architecture), "dtype")
+
+    def without_auto(self) -> Self:
+        """What `auto` means without calibration: the image's own size, and the architecture's customary range."""
+        plain = {"size": None, "normalize": self.customary_normalization}
+        return self.model_copy(update={name: one for name, one in plain.items() if getattr(self, name) == "auto"})
+
     def of_channel(self, name: str, channel: int) -> Any:
         """Of a field that holds one value for all channels, or one for each."""
         value = getattr(self, name)
@@ -138,6 +179,8 @@ class ModelCard(Stored):
             raise ValueError("label_values must all differ")
         if self.orientation and not all(set(pair) & set(self.orientation) for pair in ("LR", "PA", "IS")):
             raise ValueError("orientation needs one of L and R, one of P and A, and one of I and S")
+        if isinstance(self.normalize, tuple) and {"auto", *ROBUST} & set(self.normalize):
+            raise ValueError("auto, robust and robust_zscore hold for all channels, and cannot stand in a list")
         for channel in range(self.image_channels):
             window = self.of_channel("window", channel)
             if window[0] >= window[1] if window else self.of_channel("normalize", channel) == "window":

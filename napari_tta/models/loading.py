@@ -14,7 +14,7 @@ from torch import nn
 from napari_tta.errors import NeedsTrust, TTAError, explained
 from napari_tta.models.architectures import architecture
 from napari_tta.models.bundled import bundled_models
-from napari_tta.models.card import CODE_FIELDS, ModelCard, Normalization
+from napari_tta.models.card import CODE_FIELDS, RANGE_FIELDS, ModelCard, Normalization
 from napari_tta.models.model import Model
 from napari_tta.models.runtime.anatomy import CONVOLUTIONS, Anatomy, examine, kind_of_output
 from napari_tta.models.runtime.torch_internals import uncompiled
@@ -33,7 +33,7 @@ def load_model(
     *,
     weights: str | PathLike[str] | None = None,
     trust: bool = False,
-    size: int | Literal["native"] | None = None,
+    size: int | Literal["auto", "native"] | None = None,
     normalize: Normalization | None = None,
     **card: Any,
 ) -> Model:
@@ -68,7 +68,10 @@ def load_model(
             parts = _known_network(fields, checkpoint, name)
         else:
             parts = _users_network(_own_copy(module, fields), fields, checkpoint, name)
-    return Model(*parts, path, frozenset(stored), overrides, notes)
+    module, loaded, anatomy = parts
+    if stored.get("format_version") == 1:  # Such a card knew no `auto`, so its silence meant the plain defaults.
+        loaded = loaded.without_auto().changed(**{key: "auto" for key in overrides if overrides[key] == "auto"})
+    return Model(module, loaded, anatomy, path, frozenset(stored), overrides, notes)
 
 
 def _known_network(fields: Fields, checkpoint: Checkpoint, name: str) -> tuple[nn.Module, ModelCard, Anatomy]:
@@ -126,8 +129,10 @@ def _merged(earlier: Fields, later: Fields) -> Fields:
         merged["arguments"] = later.get("arguments", {})
     elif isinstance(earlier.get("arguments"), dict) and isinstance(later.get("arguments"), dict):
         merged["arguments"] = earlier["arguments"] | later["arguments"]
-    if later.get("size") == "native":
-        merged |= {"size": None, "spacing": later.get("spacing")}
+    if (size := later.get("size", later.get("zoom") and "native")) in ("native", "auto"):
+        merged |= {"size": size if size == "auto" else None, "spacing": later.get("spacing"), "zoom": later.get("zoom")}
+    if later.get("normalize") == "auto":
+        merged = {key: value for key, value in merged.items() if key in later or key not in RANGE_FIELDS}
     return merged
 
 

@@ -12,6 +12,8 @@ from napari_tta.models.runtime.anatomy import Anatomy
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A loaded network, with its card and what is known of its layers."""
+
     module: nn.Module
     """On the CPU, in evaluation mode; nothing changes it."""
     card: ModelCard

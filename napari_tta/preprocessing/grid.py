@@ -1,6 +1,7 @@
 """The way from an image's own grid to the network's, and back."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -14,7 +15,7 @@ from napari_tta.io.limits import check_size
 from napari_tta.io.scan import Scan
 from napari_tta.io.units import convert_length
 from napari_tta.models.card import ModelCard
-from napari_tta.preprocessing.intensity import Scaling, model_channels
+from napari_tta.preprocessing.intensity import Levelling, Scaling, model_channels
 from napari_tta.preprocessing.resampling import area_resize, interpolate, nearest_along, spline_resize
 
 Extent = tuple[tuple[float, float], ...]
@@ -88,15 +89,24 @@ class Grid:
         data = scan.expanded(self.stacked + self.seen + "C")[self._box]
         return data.reshape(math.prod(self.stack_shape), *self.sample_shape, data.shape[-1])
 
-    def to_network(self, scan: Scan, card: ModelCard, scaling: Scaling | None = None) -> Tensor:
+    def to_network(self, scan: Scan, card: ModelCard, scaling: Scaling | Levelling | None = None) -> Tensor:
+        """The network's input. A part of an image is given the `scaling` that was measured on the whole."""
         check_size((*self.stack_shape, *self.working_shape), "At its working size, the image")
-        values = model_channels(self.samples(scan), card, rgb=scan.rgb)
-        values = (scaling or Scaling.fitted(values, card, scan.data.dtype, rgb=scan.rgb)).apply(values)
-        values = np.moveaxis(values, -1, 1)
+        values = np.moveaxis(self._scaled(scan, card.without_auto(), scaling), -1, 1)
         shape = self.working_shape
         resized = spline_resize(values, shape, self.thick_axis) if self.spline else area_resize(values, shape)
         samples = torch.from_numpy(resized).expand(-1, card.image_channels, *shape)
         return self._with_neighbours(samples, card.context_slices) if card.context_slices else samples
+
+    def _scaled(self, scan: Scan, card: ModelCard, scaling: Scaling | Levelling | None) -> np.ndarray:
+        if isinstance(scaling, Scaling) or not card.is_robust:
+            values = model_channels(self.samples(scan), card, rgb=scan.rgb)
+            return (scaling or Scaling.fitted(values, card, scan.data.dtype, rgb=scan.rgb)).apply(values)
+        values = model_channels(scan.expanded("TZYXC"), card, rgb=scan.rgb)
+        (scaling or Levelling.fitted(values, card, scan)).apply(values)
+        axes = "".join(axis for axis in "TZYX" if axis in self.stacked + self.seen) + "C"
+        values = values[tuple(slice(None) if axis in axes else 0 for axis in "TZYXC")]
+        return np.ascontiguousarray(self.samples(Scan(values, axes)))
 
     def _with_neighbours(self, samples: Tensor, reach: int) -> Tensor:
         """Each plane's channels between those of the slices before and after it. Time points are no neighbours."""
@@ -170,8 +180,10 @@ def _foreground(scan: Scan) -> dict[str, range]:
 
 
 def _working_shape(scan: Scan, card: ModelCard, shape: tuple[int, ...], spacing: np.ndarray) -> tuple[int, ...]:
-    if card.size or not card.spacing:
-        return tuple(card.size or length for length in shape)
+    if isinstance(card.size, int):
+        return (card.size,) * len(shape)
+    if not card.spacing:
+        return zoomed_shape(shape, card.zoom or 1, spacing)
     unit = scan.geometry.unit
     if not (unit or scan.geometry.is_oriented) and (spacing == 1).all() and set(card.spacing) != {1}:
         raise TTAError(
@@ -181,6 +193,12 @@ def _working_shape(scan: Scan, card: ModelCard, shape: tuple[int, ...], spacing:
     if np.abs(np.log(zoom)).max() > math.log(_MOST_ZOOM):
         raise TTAError(f"The image's spacing is more than {_MOST_ZOOM} times off the model's, {card.spacing} mm.")
     return tuple(max(1, round(length)) for length in zoom * shape)
+
+
+def zoomed_shape(shape: Sequence[int], zoom: float, spacing: Sequence[float] | np.ndarray) -> tuple[int, ...]:
+    """A volume's thick slices stay as they are."""
+    thick = _thick_axis(np.array(spacing)) if len(shape) == 3 else None
+    return tuple(length if axis == thick else max(1, round(zoom * length)) for axis, length in enumerate(shape))
 
 
 def _thick_axis(*spacings: np.ndarray) -> int | None:

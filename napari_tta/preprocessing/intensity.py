@@ -1,13 +1,17 @@
 """Bring an image's channels and values to what a network was trained on. Arrays have their channels last."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from scipy import ndimage
 
 from napari_tta.errors import TTAError, explained
+from napari_tta.io.scan import Scan
 from napari_tta.models.card import ModelCard
 from napari_tta.models.sources.user_code import resolve
+from napari_tta.preprocessing.levels import Levels
 
 _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 _FULL_SCALES = (255, 4095, 65535)
@@ -53,16 +57,71 @@ def _fill_holes(values: np.ndarray) -> None:
         values[~finite] = values[finite].min()
 
 
+@dataclass(frozen=True, eq=False)
+class Levelling:
+    """A robust normalisation, as measured on one image. It works on arrays with the axes (T, Z, Y, X, channels)."""
+
+    card: ModelCard
+    groups: list[tuple[slice, Levels]]
+    """The channels that share a scale, with their levels."""
+    box: Mapping[str, range] = field(default_factory=dict)
+    """The part of the image that `apply` is given."""
+
+    @classmethod
+    def fitted(cls, values: np.ndarray, card: ModelCard, scan: Scan) -> Self:
+        # Light is absorbed in a specimen, but nothing fades along a patient.
+        return cls._of(values, card, scan, may_fade=not scan.geometry.is_oriented, by_plane=card.dimensions == 2)
+
+    @classmethod
+    def pooled(cls, parts: Sequence[np.ndarray], card: ModelCard, scan: Scan) -> Self:
+        """One set of levels for all planes, from parts of an image that cannot be read whole."""
+        planes = [plane for part in parts for frame in part for plane in frame]
+        return cls._of([planes], card, scan, may_fade=False, by_plane=False)
+
+    @classmethod
+    def _of(cls, frames: np.ndarray | list[list[np.ndarray]], card: ModelCard, scan: Scan, **options: bool) -> Self:
+        count, apart = frames[0][0].shape[-1], not scan.rgb if card.per_channel is None else card.per_channel
+        groups = [slice(channel, channel + 1) for channel in range(count)] if apart else [slice(None)]
+        planes = ([[plane[..., group] for plane in frame] for frame in frames] for group in groups)
+        levels = [Levels.fitted(some, inverted=bool(card.invert), **options) for some in planes]
+        return cls(card, list(zip(groups, levels, strict=True)))
+
+    def within(self, box: Mapping[str, range]) -> Self:
+        return replace(self, box=box)
+
+    def apply(self, values: np.ndarray) -> None:
+        """In place."""
+        for group, levels in self.groups:
+            levels.apply(values[..., group], self.box, standardized=self.card.normalize == "robust_zscore")
+        values -= np.array(self.card.mean, np.float32)
+        values /= np.array(self.card.std, np.float32)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether the image holds nothing but noise."""
+        return all(np.isinf(levels.span).all() for _, levels in self.groups)
+
+    @property
+    def is_fading(self) -> bool:
+        return any(levels.is_fading for _, levels in self.groups)
+
+
 @dataclass(frozen=True)
 class Scaling:
-    """Measured once on an image, so that any part of it can be scaled alike."""
+    """Any other normalisation, as measured on one image, so that each part of it can be scaled alike."""
 
     card: ModelCard
     ranges: list[tuple[float, float]]
     """For each channel, the values that become 0 and 1."""
+    mirror: np.ndarray | None = None
+    """Of an image that is inverted: for each channel, the value from which its own are subtracted."""
 
     @classmethod
     def fitted(cls, values: np.ndarray, card: ModelCard, stored_as: np.dtype, *, rgb: bool) -> "Scaling":
+        if card.invert:
+            pixels = values.reshape(-1, 1 if rgb else values.shape[-1])
+            mirror = pixels.min(axis=0) + pixels.max(axis=0)
+            return replace(cls.fitted(mirror - values, card.changed(invert=False), stored_as, rgb=rgb), mirror=mirror)
         channels, body = range(values.shape[-1]), _body(values, card)
         # The colours of a picture share one scale, while stains and MRI sequences each have their own.
         apart = not (rgb or card.normalize == "dtype") if card.per_channel is None else card.per_channel
@@ -70,9 +129,14 @@ class Scaling:
             return cls(card, [_range(values[..., channel], card, channel, stored_as, body) for channel in channels])
         return cls(card, [_range(values, card, 0, stored_as, body)] * len(channels))
 
+    def within(self, box: Mapping[str, range]) -> Self:
+        return self
+
     def apply(self, values: np.ndarray) -> np.ndarray:
         """In place, unless the user's own function does the work."""
         card = self.card
+        if self.mirror is not None:
+            np.subtract(self.mirror, values, out=values)
         if card.preprocess:
             return _by_users_function(card.preprocess, values)
         body = _body(values, card)

@@ -12,6 +12,8 @@ from napari_tta.preprocessing import tuning
 
 
 class Tiling:
+    """Where the tiles of one sample lie, and with which weights their predictions are blended."""
+
     def __init__(self, shape: tuple[int, ...], axes: list[tuple[np.ndarray, np.ndarray]]) -> None:
         """For each axis, the tiles' starts, and how much each position within a tile counts."""
         self.shape = tuple(len(bump) for _, bump in axes)

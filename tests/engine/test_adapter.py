@@ -22,7 +22,9 @@ BEYOND_ROUNDING = 1e-5
 
 
 def adapter(net, method="topotta", **settings):
-    return tta.Adapter(tta.load_model(net), method, device="cpu", precision="float32", **settings)
+    return tta.Adapter(
+        tta.load_model(net, size="native", normalize="dtype"), method, device="cpu", precision="float32", **settings
+    )
 
 
 def as_batch(image):

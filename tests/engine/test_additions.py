@@ -219,12 +219,11 @@ SWITCHED_OFF = {
     "hysteresis": 0,
     "label_threshold": 0,
     "longest_gap": 0,
-    "match_tone": False,
     "min_size": 0,
     "views": 1,
 }
 SHARED_ADDITIONS = {"check_statistics", "follow_shift", "guard", "label_threshold", "min_size", "views"}
-ADDITIONS = {"topotta": SHARED_ADDITIONS | {"fade", "longest_gap", "match_tone"}, "tegda": SHARED_ADDITIONS}
+ADDITIONS = {"topotta": SHARED_ADDITIONS | {"fade", "longest_gap"}, "tegda": SHARED_ADDITIONS}
 
 
 @pytest.mark.parametrize("method", METHODS)

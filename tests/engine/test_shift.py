@@ -5,9 +5,8 @@ import pytest
 import torch
 from torch import nn
 
-import napari_tta as tta
 from napari_tta.analysis.overlap import dice
-from tests.engine.test_adapter import adapter, as_batch
+from tests.engine.test_adapter import adapter
 from tests.samples import tiny_unet, trained, vessels
 
 IMAGE, TRUTH = vessels()
@@ -83,16 +82,3 @@ def test_a_network_that_is_lost_in_the_mirror_is_judged_on_a_nudged_image():
     assert longest_step(result) == pytest.approx(3e-5, rel=0.05)
     assert result.mask.any()
     np.testing.assert_array_equal(result.mask, result.steps[0].mask)
-
-
-@pytest.mark.parametrize("gamma", [0.7, 1, 1.43])
-def test_a_gamma_is_undone(vessel_net, gamma):
-    image = (FAMILIAR / np.float32(255)) ** (1 / gamma)
-    result = adapter(vessel_net, "ptbn", match_tone=True, test_statistics=0).adapt(image)
-    np.testing.assert_allclose(result.probability, vessel_net(as_batch(FAMILIAR)).sigmoid()[0, 0].detach(), atol=1e-4)
-
-
-def test_an_image_with_negative_values_keeps_its_tone(vessel_net):
-    model = tta.load_model(vessel_net, normalize="zscore")
-    plain, matched = (tta.Adapter(model, "ptbn", match_tone=on).adapt(IMAGE).probability for on in (False, True))
-    np.testing.assert_array_equal(plain, matched)

@@ -150,7 +150,7 @@ def test_every_page_on_a_time_series_of_stacks(tiny, inspector):
 
 def test_the_close_up_of_a_volume_is_one_plane_of_its_window(vessel_net_3d):
     volume = vessels((8, 32, 48), lines=1)[0]
-    step = adapter(vessel_net_3d, **BREAKS, match_tone=False).adapt(volume.transpose(2, 0, 1), "XZY").steps[-1]
+    step = adapter(vessel_net_3d, **BREAKS).adapt(volume.transpose(2, 0, 1), "XZY").steps[-1]
     window = tuple(map(slice, *np.ceil(step.pseudo_breaks[0].window).astype(int)))
     original, _, hard = step.close_up(0)
     (plane,) = np.flatnonzero((step.source.hard_image[window] == original.picture).all(axis=(1, 2)))

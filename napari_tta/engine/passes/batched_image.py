@@ -10,12 +10,11 @@ import torch
 from cachetools import LRUCache
 from torch import Tensor
 
-from napari_tta.calibration.tone import with_gamma
-from napari_tta.calibration.trials import Trials
+from napari_tta.calibration.calibration import Calibration
 from napari_tta.engine.passes.layout import Layout, Window
 from napari_tta.engine.passes.step_model import StatisticsPolicy
 from napari_tta.methods.base import Batch, Rewiring, unchanged
-from napari_tta.models.runtime.network import Network, Overrides, cropped
+from napari_tta.models.runtime.network import Overrides, cropped
 from napari_tta.models.runtime.statistics import (
     Moments,
     fixed_statistics,
@@ -33,8 +32,9 @@ _CACHE_BYTES = 256 * 2**20
 class BatchedImage:
     """A prepared image, cut into the batches that one network takes. Nothing outside the engine sees it."""
 
-    def __init__(self, network: Network, image: PreparedImage, tile: int, batch_size: int) -> None:
-        self.network, self.image = network, image
+    def __init__(self, calibration: Calibration, image: PreparedImage, tile: int, batch_size: int) -> None:
+        network = calibration.network
+        self.network, self.calibration, self.image = network, calibration, image
         self.grid, self.samples = image.grid, image.samples
         self.tile, self.batch_size = tile, batch_size
         self.layout = Layout(self.samples, network, tile, batch_size)
@@ -46,7 +46,7 @@ class BatchedImage:
 
     def with_layout(self, tile: int, batch_size: int) -> "BatchedImage":
         same = (tile, batch_size) == (self.tile, self.batch_size)
-        return self if same else BatchedImage(self.network, self.image, tile, batch_size)
+        return self if same else BatchedImage(self.calibration, self.image, tile, batch_size)
 
     @property
     def sees_parts(self) -> bool:
@@ -57,10 +57,6 @@ class BatchedImage:
     def dim_windows(self) -> set[Window]:
         """The windows whose own statistics would scale up their noise."""
         return self.layout.dim(self.image.context[0] if self.image.context else ())
-
-    @cached_property
-    def trials(self) -> Trials:
-        return Trials(self.network, self.reference()[0])
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         with self._lock:
@@ -73,7 +69,7 @@ class BatchedImage:
 
     def batch(self, windows: tuple[Window, ...], policy: StatisticsPolicy) -> Batch:
         images, extents = self._cut(windows)
-        images = with_gamma(images.to(self.network.hardware.device), policy.gamma)
+        images = images.to(self.network.hardware.device)
         return Batch(images, extents, self.grid.working_spacing, partial(self._statistics, policy, windows))
 
     def reference(self) -> tuple[Tensor, tuple[Extent, ...]]:
@@ -85,7 +81,6 @@ class BatchedImage:
         key = (policy, weights, rewiring)
         if key not in self._moments:
             images, extents = self.reference()
-            images = with_gamma(images, policy.gamma)
             self._moments[key] = measure_statistics(self.network, images, weights, policy.test_share, rewiring(extents))
         return self._moments[key]
 

@@ -1,7 +1,5 @@
 """What calibration decides for a run: the statistics to use, and how fast to learn."""
 
-from napari_tta.calibration.shift import rate_share, statistics_do_harm
-from napari_tta.calibration.tone import matching_gamma
 from napari_tta.calibration.tuning import FAMILIAR_RATE_SHARE
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.step_model import StatisticsPolicy
@@ -10,16 +8,8 @@ from napari_tta.methods.settings import AdaptingSettings, TeacherStudentSettings
 
 
 def statistics_policy(batched: BatchedImage, settings: AdaptingSettings, pooled: bool) -> StatisticsPolicy:
-    network, share = batched.network, settings.test_statistics
-    if not (batched.layout.batches and network.anatomy.batch_norms):
-        return StatisticsPolicy(share, pooled)
-    if settings.check_statistics and statistics_do_harm(batched.trials, share):
-        return StatisticsPolicy(0, pooled)
-    if not settings.match_tone:
-        return StatisticsPolicy(share, pooled)
-    return StatisticsPolicy(
-        share, pooled, batched.cached("gamma", lambda: matching_gamma(network, batched.trials.tiles))
-    )
+    chosen = batched.calibration.test_share if settings.check_statistics and batched.layout.batches else None
+    return StatisticsPolicy(settings.test_statistics if chosen is None else chosen, pooled)
 
 
 def following_shift(batched: BatchedImage, method: Method) -> tuple[Method, bool]:
@@ -27,8 +17,7 @@ def following_shift(batched: BatchedImage, method: Method) -> tuple[Method, bool
     settings = method.settings
     if not (isinstance(settings, TeacherStudentSettings) and settings.follow_shift and batched.layout.batches):
         return method, False
-    statistics = settings.test_statistics
-    share = batched.cached(("rate share", statistics), lambda: rate_share(batched.trials, statistics))
+    share = batched.calibration.rate_share(settings.test_statistics, checked=settings.check_statistics)
     changes, is_familiar = (
         {name: share * getattr(settings, name) for name in settings.rates},
         share < FAMILIAR_RATE_SHARE,

@@ -9,6 +9,7 @@ from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.layout import Window
 from napari_tta.engine.passes.step_model import StepModel
 from napari_tta.errors import TTAError
+from napari_tta.methods.base import Batch, UpdateResult
 from napari_tta.methods.views import mean_over_symmetries
 
 
@@ -45,8 +46,12 @@ def probabilities_on(batched: BatchedImage, model: StepModel, windows: tuple[Win
     update, batch = model.update_for(windows), batched.batch(windows, model.policy)
 
     def logits(images: Tensor) -> Tensor:
-        if update.predict:
-            return update.predict(replace(batch, images=images))
-        return batched.network.logits(images, update.weights, *update.patches(batch))
+        return logits_on(batched, update, replace(batch, images=images))
 
     return mean_over_symmetries(logits, batch, views, batched.network.card, turns=model.turns)
+
+
+def logits_on(batched: BatchedImage, update: UpdateResult, batch: Batch) -> Tensor:
+    if update.predict:
+        return update.predict(batch)
+    return batched.network.logits(batch.images, update.weights, *update.patches(batch))

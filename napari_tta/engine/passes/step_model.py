@@ -13,14 +13,12 @@ _serials = count()
 
 @dataclass(frozen=True)
 class StatisticsPolicy:
-    """Which statistics the norm layers use on an image, and which gamma the image is given."""
+    """Which statistics the norm layers use on an image."""
 
     test_share: float
     """The share of batch norm statistics that is measured on the image; the rest is the stored ones."""
     pooled: bool
     """Whether they are measured once for the whole image, and not on each batch."""
-    gamma: float = 1.0
-    """The power to which the network's input is raised first."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -133,7 +133,7 @@ class ModelPanel(QObject):
             remember_model(Path(choice.source))
         with self.size.changed.blocked(), self.normalize.changed.blocked():
             self.size.native.setSpecialValueText("by spacing" if card.spacing else "native")
-            self.size.value = card.size or 0
+            self.size.value = card.without_auto().size or 0
             self.normalize.value = card.normalize if isinstance(card.normalize, str) else _BY_CHANNEL
         self.editor.show_facts(summary_of(self.model), facts)
         if "normalize" not in self.model.stored and not choice.card:

@@ -85,5 +85,5 @@ def caption(session: Session) -> str:
             built = f", building on {earlier} earlier image{'s' * (earlier > 1)}" if earlier else ""
             done = f"Done{', on a part of the image' if run.image.box else ''}{built}."
             paused = f"Paused after step {len(run.steps) - 1}. Press Run to go on."
-            return " ".join([done if run.is_finished else paused, *result.adapter.notes, *run.notes])
+            return " ".join([done if run.is_finished else paused, *result.adapter.notes, *run.known_notes])
     return "Loading the model…" if session.is_busy else "Choose an image and a model, then press Run."

@@ -61,7 +61,6 @@ class TopoTTASettings(TeacherStudentSettings):
     teacher_momentum: float = setting(0.999, (0.5, 1), BREAKS, "How much of itself the teacher keeps at each update.")
 
     test_statistics: float = statistics_setting(0.5)
-    match_tone: bool = with_default(TeacherStudentSettings, "match_tone", True)
     longest_gap: int = with_default(TeacherStudentSettings, "longest_gap", 12)
     batch_size: int = setting(4, (1, 32), STREAM, TeacherStudentSettings.descriptions()["batch_size"].help)
     max_batches: int = batches_setting(1, paper=1)

@@ -27,8 +27,6 @@ def recognise(shapes: Shapes) -> ModelCard | None:
         outputs=shapes["out_conv.weight"][0],
         arguments=new_arguments(width) | {"taps": taps, "pro": "conv0x.gn_offset.weight" in shapes},
         output_kind="probabilities",
-        # The nearest there is to the authors' z-score by the training set, whose figures no checkpoint holds.
-        normalize="zscore",
     )
 
 

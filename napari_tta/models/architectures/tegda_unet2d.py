@@ -19,9 +19,7 @@ def recognise(shapes: Shapes) -> ModelCard | None:
         return None
     width, channels, *_ = shapes["enc.down_path.0.conv_conv.0.weight"]
     outputs = shapes["dec1.last.weight"][0]
-    return ModelCard(
-        dimensions=2, channels=channels, outputs=outputs, arguments=new_arguments(width), normalize="percentile"
-    )
+    return ModelCard(dimensions=2, channels=channels, outputs=outputs, arguments=new_arguments(width))
 
 
 def new_arguments(width: int | None) -> dict[str, Any]:

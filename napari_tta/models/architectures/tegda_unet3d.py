@@ -20,9 +20,7 @@ def recognise(shapes: Shapes) -> ModelCard | None:
         return None
     width, channels, *_ = shapes["encoder.conv1.conv1.0.weight"]
     outputs = shapes["main_final_1.weight"][0]
-    return ModelCard(
-        dimensions=3, channels=channels, outputs=outputs, arguments=new_arguments(width), normalize="minmax"
-    )
+    return ModelCard(dimensions=3, channels=channels, outputs=outputs, arguments=new_arguments(width))
 
 
 def new_arguments(width: int | None) -> dict[str, Any]:
