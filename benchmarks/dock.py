@@ -50,7 +50,7 @@ def main():
     (layer,) = viewer.open(IMAGE)
     dock = viewer.window.add_plugin_dock_widget("napari-tta", "Adapt")[1]
     session, frames = dock.session, []
-    session.frame_ready.connect(lambda frame: frames.append((frame.step.index, time.perf_counter())))
+    session.shown.connect(lambda result: result and frames.append((result.step.index, time.perf_counter())))
 
     def settle(act=lambda: None):
         frames.clear()
@@ -59,7 +59,7 @@ def main():
         return {index: when - start for index, when in reversed(frames)}
 
     settle(lambda: dock.models.choose_checkpoint(checkpoint("larva")))
-    settle(lambda: setattr(dock.models.size, "value", 384))
+    settle(lambda: dock.models.replace_changes({"size": 384, "normalize": "dtype"}))
     dock.methods.preset.value = "paper"
     at_start = resident()
     engine = tta.Adapter(model("larva", size=384), preset="paper")

@@ -3,6 +3,7 @@
 import os
 import random
 import threading
+from html import escape
 
 import numpy as np
 import pytest
@@ -178,7 +179,7 @@ class Abuser:
             table.selectRow(self.random.randrange(table.model().rowCount()))
 
     def do_change_card(self):
-        self.dock.models.size.value = self.random.choice([32, 48])
+        self.user.state("size", self.random.choice([32, 48]))
         self.dock.live.value = self.random.random() < 0.7
 
     def do_reopen_a_dock(self):
@@ -217,6 +218,7 @@ class Abuser:
         assert step.label == dock.timeline.label.toolTip()
         names = {Overlay.MASK: "mask", Overlay.PROBABILITY: "foreground", Overlay.CHANGE: "change"}
         if result.quality is not None:
+            assert not dock.status.verdict.text() or escape(step.verdict_reason) in dock.status.verdict.text()
             assert step.is_empty or f"{step.quality:.3f}" in dock.toggles.legends[Overlay.HEAT_MAP].text()
             names |= {Overlay.HEAT_MAP: "heat_map"} if Overlay.HEAT_MAP in dock.overlays.visible else {}
         for overlay, layer in layers.items():

@@ -14,14 +14,15 @@ from tests.gui.user import GAPPED
 
 
 def test_saved_settings_come_back_and_give_the_same_mask_from_the_command_line(tiny, vessel_checkpoint, tmp_path):
-    tiny.dock.models.size.value = 48
+    tiny.state("size", 48)
     tiny.save_settings(tmp_path / "s.json")
     saved = tiny.dock.methods.settings
     tiny.set(break_weight=2, threshold=0.9)
-    tiny.dock.methods.method.value, tiny.dock.models.size.value = "ptbn", 64
+    tiny.dock.methods.method.value = "ptbn"
+    tiny.state("size", 64)
     tiny.run()
     tiny.load_settings(tmp_path / "s.json")
-    assert (tiny.dock.methods.settings, tiny.dock.models.size.value) == (saved, 48)
+    assert (tiny.dock.methods.settings, tiny.dock.models.input.boxes["size"].currentText()) == (saved, "48")
     Image.fromarray(GAPPED).save(tmp_path / "photo.png")
     options = "--model", vessel_checkpoint, "--settings", tmp_path / "s.json", "--out", tmp_path / "out"
     assert napari_tta("adapt", tmp_path / "photo.png", *options).code == 0
@@ -72,6 +73,23 @@ def test_models_that_loaded_and_still_exist_are_offered_by_the_next_dock(user, v
     user.dock = AdaptDock(user.viewer)
     user.viewer.window.add_dock_widget(user.dock)
     assert [one for one in user.dock.models.source.choices if "best" in one] == [str(paths[1]), str(paths[0])]
+
+
+def test_the_verdict_leads_and_what_auto_chose_is_told_and_can_be_pinned(tiny, vessel_checkpoint):
+    tiny.viewer.add_image(255 - GAPPED)
+    tiny.set(follow_shift=False)
+    tiny.state("size", "auto")
+    tiny.state("normalize", "auto")
+    tiny.run()
+    run, mask = tiny.result.run, tiny.mask.data.copy()
+    assert run.verdict.capitalize() in tiny.dock.status.verdict.text() and "inverted" in tiny.caption
+    tiny.click(tiny.dock.pin_button)
+    assert tiny.dock.models.input.boxes["invert"].currentText() == "yes"
+    assert tiny.result.run is not run and not tiny.result.run.chosen_card
+    np.testing.assert_array_equal(tiny.mask.data, mask)
+    tiny.state("zoom", 0.5)
+    tiny.wait()
+    assert tiny.result.step.image.grid.working_shape == (32, 40)
 
 
 def test_class_names_are_the_masks_features(tiny):

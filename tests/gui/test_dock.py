@@ -209,7 +209,7 @@ def test_an_export_asks_before_replacing_and_spares_the_inputs(ready, vessel_che
 
 
 def test_the_exports_of_a_middle_step(ready, api, vessel_checkpoint, tmp_path):
-    ready.dock.models.size.value = 80
+    ready.state("size", 80)
     ready.run()
     ready.scrub(4)
     ready.set(threshold=0.3, hysteresis=0, min_size=0)

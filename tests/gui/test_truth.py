@@ -87,7 +87,7 @@ def test_the_caption_is_never_done_over_another_step_or_other_settings(tiny):
 @pytest.mark.parametrize(("name", "value"), [("size", 48), ("normalize", "minmax")])
 def test_live_follows_the_card(tiny, vessel_checkpoint, name, value):
     tiny.run()
-    getattr(tiny.dock.models, name).value = value
+    tiny.state(name, value)
     tiny.wait()
     adapter = tta.Adapter(tta.load_model(vessel_checkpoint, **{name: value}), **tiny.dock.methods.settings.model_dump())
     np.testing.assert_array_equal(tiny.result.step.probability, adapter.adapt(GAPPED).probability)

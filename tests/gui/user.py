@@ -90,6 +90,10 @@ class User:
         for name, value in values.items():
             self.dock.methods.panel.controls[name].editor.value = value
 
+    def state(self, name, value):
+        """Choose or type a value on the Input tab."""
+        self.dock.models.input.boxes[name].textActivated.emit(str(value))
+
     def toggle(self, *overlays):
         for overlay in overlays:
             self.dock.toggles.toggles[overlay].native.click()

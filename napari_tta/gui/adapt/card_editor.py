@@ -10,7 +10,7 @@ from napari_tta.gui.widgets.basics import aside, button, form, plain_label, row
 from napari_tta.models.card import ModelCard
 from napari_tta.models.description import CardFact, parse_value
 
-_NOT_EDITED = ("format_version", "architecture", "outputs", "size", "normalize")
+_NOT_EDITED = ("format_version", "architecture", "outputs", "size", "zoom", "normalize", "invert")
 
 
 class CardEditor(QWidget):

@@ -1,7 +1,7 @@
 """The Adapt dock: it lays out the panels, and connects them to the session and the layers."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import napari
 from magicgui.widgets import CheckBox
@@ -27,8 +27,12 @@ from napari_tta.gui.widgets.basics import Dock, aside, button, column, form, pla
 from napari_tta.gui.widgets.status import Status
 from napari_tta.gui.widgets.timeline import Timeline
 
+if TYPE_CHECKING:
+    from napari_tta.models.runtime.device import DeviceList
+
 _LONGEST_LIVE_SECONDS = 60
 _LAST_PASS_MS = 1000
+_PIN_HELP = "Pin what auto chose for the mask on show, so that every later image is treated alike."
 
 dock_opened = EventEmitter(type_name="dock_opened")
 """With each new Adapt dock as its `dock`, for the docks that follow one."""
@@ -63,6 +67,9 @@ class AdaptDock(Dock):
         self.reset_button = button(
             "Reset", "Forget all that the model has learned. Masks that you painted on stay.", self.reset
         )
+        self.pin_button = button("Keep these choices", _PIN_HELP, self.pin)
+        detail_rows.addRow(self.pin_button.native)
+        detail_rows.addRow("Device", self.models.device.native)
         self._suggested_for: object = None
         self._visited: set[object] = set()
         """The images whose structure the sliders have been taken to."""
@@ -100,6 +107,12 @@ class AdaptDock(Dock):
     def reset(self) -> None:
         self.session.reset()
         self.status.tell("The model is back as it came.")
+
+    def pin(self) -> None:
+        if result := self.session.result:
+            choices = result.request.choices
+            self.methods.adopt(choices.method, choices.settings.changed(**result.run.chosen_settings))
+            self.models.replace_changes(choices.model.card | result.run.chosen_card)
 
     def _lay_out(self, choices: QWidget, details: QWidget, method: QWidget) -> None:
         tools = row(self.live, self.step_button, self.reset_button, self.files.load, self.files.save)
@@ -177,7 +190,11 @@ class AdaptDock(Dock):
             session.start(request, live=True)
 
     def _load_first_model(self) -> None:
-        self.session.errand(self.session.adapters.describe_hardware, self.hardware.setText)
+        def offer(devices: "DeviceList") -> None:
+            self.models.offer_devices(devices.labels)
+            self.hardware.setText(f"auto is {next(iter(devices.labels.values()))}. {devices.advice}")
+
+        self.session.errand(self.session.adapters.devices, offer)
         self.models.load()
 
     def _on_model(self) -> None:
@@ -228,6 +245,7 @@ class AdaptDock(Dock):
 
     def _refresh(self) -> None:
         self.stop_button.enabled = self.session.can_stop
+        self.pin_button.enabled = self.session.state is State.DONE
         self.step_button.enabled = not self.session.is_running
         if self.session.state is State.FAILED:
             self.overlays.mark_failed()

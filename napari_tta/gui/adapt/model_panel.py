@@ -2,22 +2,22 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
-from magicgui.widgets import SpinBox
 from napari.layers import Image
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QFileDialog, QFormLayout
 
 from napari_tta.errors import NeedsTrust
 from napari_tta.gui.adapt.card_editor import CardEditor
+from napari_tta.gui.adapt.input_controls import InputControls
 from napari_tta.gui.adapt.recent_models import recent_models, remember_model
 from napari_tta.gui.jobs.request import ModelChoice
 from napari_tta.gui.jobs.session import Session
 from napari_tta.gui.layers.appearance import looks_like_fundus
 from napari_tta.gui.widgets.basics import agreed, button, combo, row, trusted
 from napari_tta.models.bundled import bundled_models
-from napari_tta.models.card import MAX_SIZE, MIN_SIZE, Normalization
+from napari_tta.models.card import RANGE_FIELDS
 from napari_tta.models.description import CardFact, facts_of, summary_of
 from napari_tta.models.sources.card_file import card_path, write_card
 
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
 _CHECKPOINTS = "Checkpoints (*.safetensors *.pt *.pth *.ckpt *.pkl);;All files (*)"
 _BUNDLED_FOR = {"fundus": "retina", "neurites": "neurons"}
-_BY_CHANNEL = "by channel"
-_NO_CARD = "This checkpoint has no model card: set the size and normalisation it was trained with, and see Model card."
 
 
 class ModelPanel(QObject):
@@ -51,21 +49,15 @@ class ModelPanel(QObject):
         self.browse = button(
             "Browse…", "Choose a checkpoint; for nnU-Net, the one in its results folder.", self._browse
         )
-        self.size = SpinBox(min=0, max=MAX_SIZE, step=32, tooltip="The size at which the model was trained, per axis.")
-        self.size.native.setSpecialValueText("native")
-        self.size.native.setKeyboardTracking(False)
-        self.normalize = combo([*get_args(Normalization), _BY_CHANNEL], "How intensities were scaled in training.")
-        self.normalize.native.view().setRowHidden(len(get_args(Normalization)), True)
-        self.editor = CardEditor()
+        self.input, self.editor = InputControls(details), CardEditor()
+        self.device = combo([("auto", "auto")], "Where the model runs. A graphics card (GPU) is much faster.")
         rows.addRow("Model", row(self.source, self.browse, stretch=0))
-        details.addRow("Input size", self.size.native)
-        details.addRow("Brightness", self.normalize.native)
 
         self._suggested: str | None = self.source.value
         """None once the user has chosen another."""
         self.source.changed.connect(self.load)
-        self.size.changed.connect(lambda size: self._change("size", max(size, MIN_SIZE) if size else "native"))
-        self.normalize.changed.connect(partial(self._change, "normalize"))
+        self.device.changed.connect(self._reload)
+        self.input.edited.connect(self._change)
         self.editor.edited.connect(self._change)
         self.editor.reverted.connect(self._revert)
         self.editor.save_asked.connect(self._save_card)
@@ -73,7 +65,7 @@ class ModelPanel(QObject):
     @property
     def choice(self) -> ModelChoice:
         source = self.source.value
-        return ModelChoice(source, dict(self._changes.get(source, {})), source in self._trusted)
+        return ModelChoice(source, dict(self._changes.get(source, {})), source in self._trusted, self.device.value)
 
     def choose_checkpoint(self, path: Path) -> None:
         with self.source.changed.blocked():
@@ -99,13 +91,17 @@ class ModelPanel(QObject):
         self._changes[self.source.value] = dict(card)
         self._reload()
 
+    def offer_devices(self, labels: dict[str, str]) -> None:
+        with self.device.changed.blocked():
+            self.device.choices = [("auto", "auto"), *((f"{name}: {text}", name) for name, text in labels.items())]
+
     def _offer(self, path: Path) -> None:
         """Checkpoints are often all called the same, and a combo box keeps one entry for each name."""
         taken = {name for name, _ in self._sources}
         names = path.name, f"{path.name} ({path.parent.name})"
         self._sources.append((next((name for name in names if name not in taken), str(path)), str(path)))
 
-    def _reload(self) -> None:
+    def _reload(self, *_: object) -> None:
         self.told.emit("")
         self.changed.emit()
         self._session.errand(partial(self._try_loading, self.choice), partial(self._on_loaded, self.choice))
@@ -128,16 +124,10 @@ class ModelPanel(QObject):
                 self.told.emit(f"Not loaded: {outcome.reason}.")
             return
         self.model, facts = outcome
-        card = self.model.card
         if choice.source not in bundled_models():
             remember_model(Path(choice.source))
-        with self.size.changed.blocked(), self.normalize.changed.blocked():
-            self.size.native.setSpecialValueText("by spacing" if card.spacing else "native")
-            self.size.value = card.without_auto().size or 0
-            self.normalize.value = card.normalize if isinstance(card.normalize, str) else _BY_CHANNEL
+        self.input.show_card(self.model.card)
         self.editor.show_facts(summary_of(self.model), facts)
-        if "normalize" not in self.model.stored and not choice.card:
-            self.told.emit(_NO_CARD)
         self.loaded.emit()
 
     def _browse(self) -> None:
@@ -146,7 +136,13 @@ class ModelPanel(QObject):
             self.choose_checkpoint(Path(path))
 
     def _change(self, name: str, value: Any) -> None:
-        self._changes.setdefault(self.source.value, {})[name] = value
+        changes = self._changes.setdefault(self.source.value, {})
+        changes[name] = value
+        if name == "zoom" and value and self.model and (self.model.card.size != "auto" or self.model.card.spacing):
+            changes |= {"size": "auto", "spacing": None}  # Either would take the zoom's place.
+        if name == "normalize" and value == "auto":  # What was pinned with the last one does not fit another.
+            changes = {key: one for key, one in changes.items() if key not in RANGE_FIELDS}
+        self._changes[self.source.value] = changes
         self._reload()
 
     def _revert(self, name: str) -> None:

@@ -40,7 +40,7 @@ def spec_of(dock: AdaptDock) -> AdapterSpec:
     settings = SettingsFile.from_nearest_preset(
         methods.method.value, methods.settings, card=model.card, axes=images.file_axes, channel=images.channel.value
     )
-    return AdapterSpec(model.source, settings, trust=model.trust)
+    return AdapterSpec(model.source, settings, trust=model.trust, device=model.device)
 
 
 def described(spec: AdapterSpec) -> str:

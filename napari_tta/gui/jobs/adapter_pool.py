@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from napari_tta.engine.adapter import Adapter
     from napari_tta.engine.run import Run, StreamState
     from napari_tta.models.model import Model
+    from napari_tta.models.runtime.device import DeviceList
 
 _REMEMBERED_STATES = 8
 """Each is several times the size of the weights."""
@@ -64,25 +65,24 @@ class AdapterPool:
             self._loaded, self._streams = (key, model), {}
         return self._loaded[1]
 
-    def describe_hardware(self) -> str:
-        from napari_tta.models.runtime.device import choose_hardware
+    def devices(self) -> "DeviceList":
+        from napari_tta.models.runtime.device import usable_devices
 
-        return choose_hardware().describe()
+        return usable_devices()
 
     def open_run(self, request: Request) -> "tuple[Adapter, Run, str]":
         """With the image's axes. On the same image again, the run starts from the state before that image."""
         (model, scan, region, axes), method = self._inputs(request), request.choices.method
         if method not in self._streams:
-            self._streams[method] = _Stream(napari_tta.Adapter(model, method))
+            self._streams[method] = _Stream(napari_tta.Adapter(model, method, device=request.choices.model.device))
         adapter = self._streams[method].adapter
         adapter.settings, adapter.network.before_pass = request.choices.settings, self._before_pass
         return adapter, self._streams[method].open(request, scan, region), axes
 
     def network_input(self, request: Request) -> np.ndarray:
-        from napari_tta.preprocessing.prepared import prepare
-
         model, scan, region, _ = self._inputs(request)
-        return prepare(scan, model.card, region).samples.numpy().squeeze()
+        adapter = napari_tta.Adapter(model, "source", calibrate=request.choices.settings.calibrate)
+        return adapter.start(scan, region=region).image.samples.numpy().squeeze()
 
     def reset(self) -> None:
         self._streams = {}

@@ -67,7 +67,9 @@ class RenderedStep:
     breaks: "list[PseudoBreak]"
     is_empty: bool
     quality: float | None
-    """None until the step has been scored."""
+    """None until the step has been scored, as is the verdict."""
+    verdict: str | None
+    verdict_reason: str
     lacking: frozenset[Overlay]
     """Overlays that have nothing to show for this step, and whose arrays are blank."""
     painted: np.ndarray | None = None
@@ -85,7 +87,7 @@ class RenderedStep:
 
 
 def render(view: View, *, scored: bool) -> RenderedStep:
-    """ADIC and its heat map cost many passes, so they are left out unless `scored`."""
+    """ADIC, its heat map and the verdict cost more passes, so they are left out unless `scored`."""
     step, against = view.step, view.against
 
     def against_mask(other: np.ndarray | None) -> np.ndarray | None:
@@ -108,7 +110,8 @@ def render(view: View, *, scored: bool) -> RenderedStep:
     made = {overlay: makers[overlay]() for overlay in Overlay if overlay in view.overlays | {Overlay.MASK}}
     arrays = {overlay: blank(overlay, step) if array is None else array for overlay, array in made.items()}
     lacking = frozenset(overlay for overlay, array in made.items() if array is None)
-    return RenderedStep(view, arrays, kinds, breaks, step.is_empty, step.quality if scored else None, lacking)
+    scores = (step.quality, step.verdict, step.verdict_reason) if scored else (None, None, "")
+    return RenderedStep(view, arrays, kinds, breaks, step.is_empty, *scores, lacking)
 
 
 def blank(overlay: Overlay, step: "Step") -> np.ndarray:

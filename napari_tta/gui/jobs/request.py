@@ -14,11 +14,12 @@ Bounds = tuple[tuple[int, int], ...]
 
 @dataclass(frozen=True)
 class ModelChoice:
-    """A bundled model's name or a checkpoint's path, with the user's changes to its card."""
+    """A bundled model's name or a checkpoint's path, with the user's changes to its card, and its device."""
 
     source: str
     card: dict[str, Any]
     trust: bool
+    device: str
 
 
 @dataclass(frozen=True)

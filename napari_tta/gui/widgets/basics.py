@@ -22,7 +22,7 @@ from qtpy.QtWidgets import (
 from napari_tta.errors import NeedsTrust
 from napari_tta.gui.napari_internals import guard_layer_removal
 
-VERDICT_COLOURS = {"good": "#1fa855", "check": "#e89b00", "failed": "#e8262b"}
+VERDICT_COLOURS = {"good": "#3fcf7a", "check": "#ffb627", "failed": "#ff5c5c"}
 ERROR_STYLE = f"border-left: 3px solid {VERDICT_COLOURS['failed']}; padding-left: 4px;"
 _DOCK_WIDTH = 320
 """It leaves more than half of a laptop's screen to the image."""
@@ -90,6 +90,11 @@ def trusted(parent: QWidget, doubt: NeedsTrust) -> bool:
 def legend(colours: Iterable[tuple[str, str]]) -> str:
     """Rich text for names, each after a square of its colour."""
     return " &nbsp;".join(f'<nobr><span style="color: {one}">■</span> {escape(name)}</nobr>' for name, one in colours)
+
+
+def verdict_text(verdict: str, reason: str) -> str:
+    badge = f"background: {VERDICT_COLOURS[verdict]}; color: black"
+    return f'<b style="{badge}">&nbsp;{verdict.capitalize()}&nbsp;</b> {escape(reason)}'
 
 
 def colour_bar(colours: Iterable[str]) -> str:

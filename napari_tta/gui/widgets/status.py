@@ -5,7 +5,7 @@ import time
 from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
 
 from napari_tta.gui.jobs.session import Session, State
-from napari_tta.gui.widgets.basics import ERROR_STYLE, plain_label
+from napari_tta.gui.widgets.basics import ERROR_STYLE, plain_label, rich_label, verdict_text
 
 _PER_ITERATION = 100
 _PASSES_TO_HALF = 3
@@ -13,7 +13,7 @@ _SECONDS_BETWEEN_REPAINTS = 0.5
 
 
 class Status(QWidget):
-    """The state of the result on show, and under it the latest message."""
+    """The verdict and the state of the result on show, and under them the latest message."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -23,12 +23,13 @@ class Status(QWidget):
         self.bar = QProgressBar()
         self.bar.setTextVisible(False)
         self.bar.setFixedHeight(6)
-        self.label, self.message = plain_label(), plain_label()
+        self.verdict, self.label, self.message = rich_label(), plain_label(), plain_label()
         self.message.hide()
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(3)
         layout.addWidget(self.bar)
+        layout.addWidget(self.verdict)
         layout.addWidget(self.label)
         layout.addWidget(self.message)
         session.changed.connect(self._refresh)
@@ -62,6 +63,9 @@ class Status(QWidget):
         self.bar.setRange(0, _PER_ITERATION * max(1, len(run.plan) if run else 1))
         self.bar.setValue(round(_PER_ITERATION * (done + within)))
         self.label.setText(caption(session))
+        result = session.result if session.state in (State.DONE, State.PAUSED) else None
+        self.verdict.setText(verdict_text(result.verdict, result.verdict_reason) if result and result.verdict else "")
+        self.verdict.setVisible(bool(self.verdict.text()))
 
 
 def caption(session: Session) -> str:
