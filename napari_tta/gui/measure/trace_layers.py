@@ -11,9 +11,9 @@ from napari_tta.analysis.tracing.result import Tracing
 from napari_tta.gui.layers.layer_image import LayerImage, in_viewer_units, place, placement_of
 from napari_tta.gui.napari_internals import remove_layers
 
-MEASURE_COLOURS = ("#3d7bff", "#21c7d9", "#7fff4f", "#fff200", "#ff5a1a")
+MEASURE_COLOURS = ("#1a3cff", "#a020f0", "#ff3b3b", "#ffa500", "#ffff33")
 """From the lowest value to the highest."""
-NODE_COLOURS = {"branch point": "#ffffff", "tip": "#ff2bd1", "root": "#ff4545"}
+NODE_COLOURS = {"branch point": "#ffffff", "tip": "#39ff14", "root": "#ff2bd1"}
 _POINTS_PER_SEGMENT = 3
 _LINES_ACROSS_IMAGE = 400
 _CLICK_REACH = 12

@@ -37,6 +37,7 @@ class Dock(QWidget):
         self.viewer: Viewer = getattr(viewer, "__wrapped__", viewer)
         guard_layer_removal(self.viewer)
         self.setMinimumWidth(_DOCK_WIDTH)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)  # Or napari pads it below.
 
     def sizeHint(self) -> QSize:
         return QSize(_DOCK_WIDTH, super().sizeHint().height())

@@ -61,7 +61,7 @@ class Plot(pg.PlotWidget):
         low, high = low - missing / 2, high + missing / 2
         ends = {float(low): _short(low), float(high): _short(high)} if len(known) else {}
         margin = 0.2 * (high - low) or 1
-        self.plotItem.setYRange(low - margin, high + margin, padding=0)
+        self.plotItem.setYRange(low - margin * (not self._has_bars), high + margin, padding=0)
         self.plotItem.getAxis("left").setTicks([list(ends.items())])
         ticks = list(enumerate(names or map(str, range(len(values)))))
         self.plotItem.getAxis("bottom").setTicks([ticks[:: 1 + (len(ticks) - 1) // _MOST_TICKS or 1]])
