@@ -1,5 +1,6 @@
 """All that is chosen for one model and one image."""
 
+from copy import copy
 from functools import cached_property
 
 from napari_tta.calibration.pace import rate_share
@@ -66,6 +67,15 @@ class Calibration:
     @property
     def is_blank(self) -> bool:
         return self._search.is_blank(self.fields)
+
+    def on(self, network: Network) -> "Calibration":
+        """With the choices made so far, for a copy of the network on another device."""
+        if network is self.network:
+            return self
+        moved = copy(self)
+        moved.network, moved._earlier = network, None
+        moved.__dict__.pop("_search", None)
+        return moved
 
     def is_like(self, other: "Calibration") -> bool:
         """Whether both make the same choices, given that they prepared the same input."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from napari_tta.calibration.calibration import Calibration
 from napari_tta.calibration.study import StudyCalibration, common_calibration
+from napari_tta.engine.devices.fallback import DeviceFallback
 from napari_tta.engine.devices.graphs import Replayer
 from napari_tta.engine.devices.memory import fitting_tile
 from napari_tta.engine.passes.batched_image import BatchedImage
@@ -23,10 +25,12 @@ from napari_tta.io.channels import for_model, without_spare_channels
 from napari_tta.io.files import read_image
 from napari_tta.io.limits import check_size
 from napari_tta.io.scan import UNKNOWN_AXIS, Channel, Scan
+from napari_tta.methods.base import Method
 from napari_tta.methods.catalogue import method_entry
 from napari_tta.methods.settings import Preset, Settings
 from napari_tta.models.model import Model
 from napari_tta.models.runtime.device import Precision, choose_hardware
+from napari_tta.models.runtime.hardware import Hardware
 from napari_tta.models.runtime.network import Network
 from napari_tta.preprocessing.prepared import PreparedImage, prepare
 
@@ -52,18 +56,28 @@ class Adapter:
             raise TTAError(f"An Adapter takes what load_model returns, not a {type(model).__name__}.")
         self.model, self.method = model, method
         self.settings: Settings = method_entry(method).settings.of(preset, **settings)
-        self.hardware = choose_hardware(str(device), precision, model.card.dimensions)
+        hardware = choose_hardware(str(device), precision, model.card.dimensions)
         with explained("Cannot prepare the network"):
-            self.network = Network(model, self.hardware)
+            self._fallback = DeviceFallback(model, hardware)
         self._method_type = method_entry(method).load()
-        self.notes = [*model.notes, *self._method_type(self.network, self.settings).notes()]
+        self.notes = [*model.notes, *self._method().notes()]
         self._fitting_tile = fitting_tile(self.network, self.settings.largest_scale)
+        self._tile_fits = self.network
         self.replayer: Replayer | None = None
         """Only `napari-tta devices` sets one, until CUDA graphs have been shown right and faster on a real device."""
         self.study_calibration: StudyCalibration | None = None
         """What `calibrate` chose. Images that look like those it saw are given this, and others choose their own."""
         self._latest: Run | None = None
         self._inherited = StreamState()
+
+    @property
+    def network(self) -> Network:
+        """The private copy of the model. It is replaced if its GPU fails."""
+        return self._fallback.network
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.network.hardware
 
     def adapt(
         self,
@@ -101,11 +115,14 @@ class Adapter:
         Nothing is chosen if most of these images are unlike each other, or if nothing is left open.
         """
         checks, each = getattr(self.settings, "check_statistics", False), []
+
+        def calibrated(scan: Scan) -> list[StudyCalibration]:
+            one = Calibration(self.network, scan, chooses=self.settings.calibrate)
+            return [one.for_study(with_statistics=checks)] if (one.fields or checks) and not one.is_blank else []
+
         for image in images:
             with explained("Cannot calibrate"):
-                one = Calibration(self.network, self._scan(image, axes, None, channel), chooses=self.settings.calibrate)
-                if (one.fields or checks) and not one.is_blank:
-                    each.append(one.for_study(with_statistics=checks))
+                each += self._fallback.retrying(partial(calibrated, self._scan(image, axes, None, channel)))
         self.study_calibration = common_calibration(
             [one for one in each if one.card or one.test_statistics is not None]
         )
@@ -136,7 +153,9 @@ class Adapter:
         prepared, inherited = self._prepare(self._scan(image, axes, spacing, channel), region), self.carried()
         with explained("Cannot prepare the image"):
             batched = BatchedImage(*prepared, self._tile(), self.settings.batch_size)
-        self._latest = Run(self._method_type(self.network, self.settings), batched, inherited, replayer=self.replayer)
+        self._latest = self._fallback.retrying(
+            lambda: Run(self._method(), batched, inherited, replayer=self.replayer, fallback=self._fallback)
+        )
         return self._latest
 
     def redo(self, image: Image | None = None, region: Region = None) -> Run:
@@ -149,7 +168,8 @@ class Adapter:
         elif (before.chooses, before.study) != (self.settings.calibrate, self.study_calibration):
             box = self._latest.image.box.values()
             prepared = self._prepare(before.scan, [slice(part.start, part.stop) for part in box])
-        self._latest = self._latest.branch(self._method_type(self.network, self.settings), self._tile(), prepared)
+        latest = self._latest
+        self._latest = self._fallback.retrying(lambda: latest.branch(self._method(), self._tile(), prepared))
         return self._latest
 
     def settings_file(
@@ -167,12 +187,17 @@ class Adapter:
             calibration=self.study_calibration,
         )
 
+    def _method(self) -> Method:
+        return self._method_type(self.network, self.settings)
+
     def _tile(self) -> int:
         return self.settings.tile or self._allowed_tile()
 
     def _allowed_tile(self) -> int:
         """Once a run has had to shrink its tiles, later ones keep them so."""
-        if self._latest and not self._latest.settings.tile:
+        if self._tile_fits is not self.network:
+            self._fitting_tile, self._tile_fits = fitting_tile(self.network, self.settings.largest_scale), self.network
+        if self._latest and not self._latest.settings.tile and self._latest.method.network is self.network:
             self._fitting_tile = self._latest.tile
         return self._fitting_tile
 
@@ -189,14 +214,18 @@ class Adapter:
             if not region:  # Before any trial, and so that lazy data is read once.
                 check_size(scan.data.shape, "The image")
                 scan = scan.cropped({})
-            calibration = Calibration(
-                self.network,
-                scan,
-                chooses=self.settings.calibrate,
-                study=self.study_calibration,
-                earlier=self._latest and self._latest.calibration,
-            )
-            return calibration, prepare(scan, calibration.card, region)
+
+            def prepared() -> tuple[Calibration, PreparedImage]:
+                calibration = Calibration(
+                    self.network,
+                    scan,
+                    chooses=self.settings.calibrate,
+                    study=self.study_calibration,
+                    earlier=self._latest and self._latest.calibration.on(self.network),
+                )
+                return calibration, prepare(scan, calibration.card, region)
+
+            return self._fallback.retrying(prepared)
 
 
 def _as_scan(image: Any) -> Scan:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +11,9 @@ import torch
 
 from napari_tta.calibration.calibration import Calibration
 from napari_tta.calibration.verdict import Verdict
+from napari_tta.engine.devices.fallback import DeviceFallback
 from napari_tta.engine.devices.graphs import Replayer
+from napari_tta.engine.devices.memory import fitting_tile
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.layout import Window
 from napari_tta.engine.passes.policy import following_shift, statistics_policy
@@ -49,6 +51,36 @@ class Iteration(NamedTuple):
     """The settings that it depends on."""
 
 
+@dataclass
+class _Repeat:
+    """A run made again on the device that has replaced its GPU, once and only as far as it is needed."""
+
+    method: Method
+    batched: BatchedImage
+    inherited: StreamState
+    fallback: DeviceFallback | None
+    run: "Run | None" = None
+
+    def until(self, index: int, error: TTAError) -> "Run | None":
+        """The repeat with at least that step; None if the error is not the GPU's."""
+        fallback = self.fallback
+        if not (fallback and fallback.recovers_from(error, self.method.network)):
+            return None
+
+        def begin() -> Run:
+            method = type(self.method)(fallback.network, self.method.settings)
+            return Run(method, self.batched, self.inherited, fallback=fallback)
+
+        self.run = self.run or fallback.retrying(begin)
+        while len(self.run.steps) <= index:
+            self.run.advance()
+        return self.run
+
+    def step(self, index: int, error: TTAError) -> Step | None:
+        run = self.until(index, error)
+        return run and run.steps[index]
+
+
 class Run:
     """The steps of one method on one image. It is also the result: its `mask` is that of the last step so far."""
 
@@ -59,10 +91,19 @@ class Run:
         inherited: StreamState,
         earlier: "Run | None" = None,
         replayer: Replayer | None = None,
+        fallback: DeviceFallback | None = None,
     ) -> None:
         """Whatever an earlier run on this image has computed that these settings would repeat is taken over."""
+        if batched.network is not method.network:  # The GPU has been replaced.
+            tile = method.settings.tile or min(
+                batched.tile, fitting_tile(method.network, method.settings.largest_scale)
+            )
+            batched = BatchedImage(batched.calibration.on(method.network), batched.image, tile, batched.batch_size)
+        if fallback and fallback.has_moved and method.network is fallback.network:
+            inherited, replayer = replace(inherited, state=fallback.moved(inherited.state)), None
         self.method, self._batched, self.settings, self.inherited = method, batched, method.settings, inherited
-        self._replayer = replayer
+        self._replayer, self._fallback = replayer, fallback
+        self._repeat = _Repeat(method, batched, inherited, fallback)
         self.starts_from = inherited if self.settings.is_continual else StreamState()
         self.plan = [
             Iteration(stage, number, self.settings.bearing_on(stage))
@@ -145,6 +186,7 @@ class Run:
         advice = "the source weights with this image's statistics are shown instead. Try a lower learning rate."
         notes = [f"The mask collapsed at step {', '.join(collapsed)}: {advice}"] if collapsed else []
         notes += self._batched.calibration.notes
+        notes += self._fallback.network.hardware.notes if self._fallback else ()
         if self.image.levelling and self.image.levelling.is_fading:
             notes.append("Slices or frames that had faded were brightened to match the others.")
         if self._batched.layout.batches and "test_statistics" in (chosen := self.chosen_settings):
@@ -168,7 +210,7 @@ class Run:
             batched = self._batched.with_layout(tile, batch_size)
         else:
             batched = BatchedImage(*other, tile, batch_size)
-        return Run(method, batched, self.inherited, self, self._replayer)
+        return Run(method, batched, self.inherited, self, self._replayer, self._fallback)
 
     def finish(self) -> "Run":
         while not self.is_finished:
@@ -191,8 +233,19 @@ class Run:
     def advance(self) -> Step:
         """Do the next iteration. If it fails or is stopped, the run is as it was.
 
-        If memory runs out, the run is made again with smaller tiles, unless the user has set their size.
+        If memory runs out, the run is made again with smaller tiles, unless the user has set their size. If the GPU
+        fails, the finished steps stay, and the run goes on from a repeat of them on the device that replaces it.
         """
+        try:
+            return self._iterate_within_memory()
+        except TTAError as error:
+            if not (repeat := self._repeat.until(len(self.steps), error)):
+                raise
+        vars(self).update(vars(repeat), steps=[*self.steps, repeat.steps[len(self.steps)]])
+        self._states, self._models = dict(self._states), list(self._models)
+        return self.steps[-1]
+
+    def _iterate_within_memory(self) -> Step:
         try:
             return self._iterate()
         except OutOfMemory:
@@ -201,9 +254,14 @@ class Run:
             if self.settings.tile or smaller < _SMALLEST_TILE[dimensions]:
                 raise
         # Outside the handler, whose traceback holds the failed pass's memory.
-        retry = Run(self.method, self._batched.with_layout(smaller, self._batched.batch_size), self.inherited)
+        retry = Run(
+            self.method,
+            self._batched.with_layout(smaller, self._batched.batch_size),
+            self.inherited,
+            fallback=self._fallback,
+        )
         while len(retry.steps) <= len(self.steps):
-            retry.advance()
+            retry._iterate_within_memory()
         self._batched, self._states = retry._batched, retry._states
         self._models, self.steps = retry._models, retry.steps
         return self.steps[-1]
@@ -255,7 +313,7 @@ class Run:
             stage, number, _ = self.plan[index - 1]
             label, source = f"{stage.title}, iteration {number}", self.steps[0]
         self._models.append(model)
-        self.steps.append(Step(index, label, self.settings, source, self._batched, model))
+        self.steps.append(Step(index, label, self.settings, source, self._batched, model, self._repeat.step))
         return self.steps[-1]
 
     def _take_over(self, earlier: "Run") -> None:

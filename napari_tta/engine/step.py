@@ -19,12 +19,13 @@ from napari_tta.engine.passes.support import mask_support
 from napari_tta.engine.pseudo_breaks import CloseUp, PseudoBreak, close_up, list_breaks
 from napari_tta.engine.student import pseudo_label, seen_image
 from napari_tta.engine.tuning import ADIC_MAX_BATCHES
-from napari_tta.errors import explained
+from napari_tta.errors import TTAError, explained
 from napari_tta.methods.base import unchanged
 from napari_tta.methods.settings import Settings
 from napari_tta.models.card import ModelCard
 from napari_tta.models.runtime.statistics import blend
-from napari_tta.postprocessing.decoding import Decoding, decode, decode_samples, total_probability
+from napari_tta.postprocessing.class_maps import ClassMaps
+from napari_tta.postprocessing.decoding import Decoding, class_probabilities, decode, decode_samples, total_probability
 from napari_tta.postprocessing.heat import heat_map
 from napari_tta.preprocessing.grid import Grid
 from napari_tta.preprocessing.prepared import PreparedImage
@@ -36,8 +37,13 @@ _NOT_WEIGHTS = "all that this method adds besides weights, so it does not give t
 def _on_demand(compute: Callable[["Step"], T]) -> Callable[["Step"], T]:
     @wraps(compute)
     def get(step: "Step") -> T:
-        with explained(f"Cannot compute the {compute.__name__.replace('_', ' ').strip()}"):
-            return compute(step)
+        try:
+            with explained(f"Cannot compute the {compute.__name__.replace('_', ' ').strip()}"):
+                return compute(step)
+        except TTAError as error:
+            if not (repeated := step._repeated(step.index, error)):
+                raise
+        return get(repeated)
 
     return get
 
@@ -56,6 +62,8 @@ class Step:
     """Step 0, unless this is it."""
     _batched: BatchedImage
     _learned: StepModel
+    _repeated: Callable[[int, TTAError], "Step | None"]
+    """After an error that is the GPU's, the step of that index on the device that replaces it."""
 
     def __repr__(self) -> str:
         return f"Step({self.index}: {self.label})"
@@ -80,6 +88,7 @@ class Step:
         return self.model_key, self.decoding
 
     @property
+    @_on_demand
     def loss(self) -> float | None:
         losses = [float(update.loss) for update in self._learned.updates.values() if update.loss is not None]
         return sum(losses) / len(losses) if losses else None
@@ -102,7 +111,7 @@ class Step:
 
     @property
     @_on_demand
-    def working_foreground(self) -> Tensor:
+    def working_foreground(self) -> ClassMaps:
         """Probabilities on the network's grid: (samples, classes without the background, *working shape)."""
         return predict(self._batched, self._model, self.decoding.views)
 
@@ -134,14 +143,9 @@ class Step:
     @_on_demand
     def probability(self) -> np.ndarray:
         """With two classes, the foreground's. With more, that of each class along a new first axis."""
-        grid, classes = self.image.grid, self.card.classes
-        if classes == 2:
-            return self.foreground
-        result = np.empty((classes, *grid.sizes.values()), np.float32)
-        result[0] = 1 - self.foreground
-        for index in range(1, classes):
-            result[index] = total_probability(grid, self.working_foreground, slice(index - 1, index))
-        return result
+        return (
+            self.foreground if self.card.classes == 2 else class_probabilities(self.image.grid, self.working_foreground)
+        )
 
     @property
     @_on_demand
@@ -213,7 +217,7 @@ class Step:
         passes = dropout_agreement(self._batched, self._model, self.settings, whole=True).maps
         assert passes is not None
         values, window = self.card.mask_values, self.settings.heat_window
-        return heat_map(grid, self.working_mask, values, self.working_foreground, passes, window)
+        return heat_map(grid, self.working_mask, values, self.working_foreground, *passes, window)
 
     @property
     @_on_demand

@@ -92,6 +92,7 @@ class ModelCard(Stored):
     per_channel: bool | None = _field(
         None, "Whether each channel is scaled by itself; null: all but a picture's colours."
     )
+    per_slice: bool = _field(False, "Whether each slice or frame is scaled by itself, as the model's training did.")
     window: tuple[tuple[float, float] | None, ...] | None = _field(
         None, "[[low, high]], for all channels or for each: values are clipped to it, and `window` maps it to 0 and 1."
     )
@@ -133,6 +134,11 @@ class ModelCard(Stored):
     @property
     def leaves_polarity_open(self) -> bool:
         return self.invert is None and (self.leaves_range_open or self.is_robust)
+
+    @property
+    def scales_each_slice(self) -> bool:
+        """The bit depth that `dtype` goes by is the whole file's."""
+        return self.per_slice and (self.normalize != "dtype" or bool(self.preprocess))
 
     @property
     def is_robust(self) -> bool:

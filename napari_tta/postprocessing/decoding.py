@@ -1,15 +1,16 @@
 """From maps on the network's grid to arrays on the image's own."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage
-from torch import Tensor
 
 from napari_tta.models.card import ModelCard
 from napari_tta.postprocessing import tuning
+from napari_tta.postprocessing.class_maps import ClassMaps, each_class, summands
 from napari_tta.postprocessing.gaps import bridges
 from napari_tta.preprocessing.grid import Grid
 
@@ -17,7 +18,7 @@ _CHUNK_PIXELS = 2**22
 
 
 def on_image_grid(
-    grid: Grid, maps: Tensor, convert: Callable[[Tensor], np.ndarray], dtype: np.dtype | type, outside: float = 0
+    grid: Grid, maps: ClassMaps, convert: Callable[[Any], np.ndarray], dtype: np.dtype | type, outside: float = 0
 ) -> np.ndarray:
     """Convert a few samples at a time, so that a large stack needs little memory beside the result."""
     result = np.empty((len(maps), *grid.sample_shape), dtype)
@@ -38,7 +39,7 @@ class Decoding(NamedTuple):
     longest_gap: int = 0
 
 
-def decode(grid: Grid, foreground: Tensor, decoding: Decoding, card: ModelCard) -> np.ndarray:
+def decode(grid: Grid, foreground: ClassMaps, decoding: Decoding, card: ModelCard) -> np.ndarray:
     """The likeliest class, with the background's odds moved by the threshold: with two classes, p > threshold.
 
     Of overlapping regions, the last whose own sigmoid is over the threshold.
@@ -46,17 +47,14 @@ def decode(grid: Grid, foreground: Tensor, decoding: Decoding, card: ModelCard) 
     weak = decoding.threshold * (1 - decoding.hysteresis)
     dtype = np.min_scalar_type(2 * card.classes)
 
-    def convert(chunk: Tensor) -> np.ndarray:
+    def convert(chunk: ClassMaps) -> np.ndarray:
         """Twice the class, and one more where it passes the full threshold."""
         if decoding.longest_gap and card.classes == 2:
-            chunk = chunk.clone()
+            chunk = summands(chunk).clone()
             for sample in chunk[:, 0].numpy():
                 sample[bridges(sample, weak, decoding.longest_gap, decoding.min_size / 2)] = 1
-        probabilities = grid.probabilities_to_sample_shape(chunk).numpy()
-        classes = _classes(probabilities, weak, card.overlapping, dtype)
-        strong = (
-            _classes(probabilities, decoding.threshold, card.overlapping, dtype) if decoding.hysteresis else classes
-        )
+        classes = _classes(grid, chunk, weak, card.overlapping, dtype)
+        strong = _classes(grid, chunk, decoding.threshold, card.overlapping, dtype) if decoding.hysteresis else classes
         return 2 * classes + (strong > 0)
 
     coded = on_image_grid(grid, foreground, convert, dtype)
@@ -67,24 +65,23 @@ def decode(grid: Grid, foreground: Tensor, decoding: Decoding, card: ModelCard) 
     return np.array(card.mask_values, np.min_scalar_type(max(card.mask_values))).repeat(2)[coded]
 
 
-def decode_samples(grid: Grid, foreground: Tensor, decoding: Decoding, card: ModelCard) -> np.ndarray:
+def decode_samples(grid: Grid, foreground: ClassMaps, decoding: Decoding, card: ModelCard) -> np.ndarray:
     """Without leaving the network's grid: (samples, *working shape)."""
     return decode(grid.working(), foreground, decoding, card).reshape(-1, *grid.working_shape)
 
 
-def _classes(probabilities: np.ndarray, threshold: float, overlapping: bool, dtype: np.dtype) -> np.ndarray:
-    if probabilities.shape[1] == 1:
-        return (probabilities[:, 0] > threshold).astype(dtype)
-    odds = threshold / (1 - threshold)
-    bar = 1 - probabilities.sum(axis=1)
-    bar *= odds
+def _classes(grid: Grid, foreground: ClassMaps, threshold: float, overlapping: bool, dtype: np.dtype) -> np.ndarray:
+    if foreground.shape[1] == 1:
+        return (grid.probabilities_to_sample_shape(summands(foreground))[:, 0].numpy() > threshold).astype(dtype)
+    odds, scores = threshold / (1 - threshold), _class_scores(grid, foreground)
+    bar = odds * next(scores)
     classes = np.zeros(bar.shape, dtype)
-    for index, probability in enumerate(probabilities.swapaxes(0, 1), start=1):
-        np.copyto(classes, dtype.type(index), where=probability > bar)
+    for index, score in enumerate(scores, start=1):
+        np.copyto(classes, dtype.type(index), where=score > bar)
         if overlapping:
-            bar += odds * probability
+            bar += odds * score
         else:
-            np.maximum(bar, probability, out=bar)
+            np.maximum(bar, score, out=bar)
     return classes
 
 
@@ -100,10 +97,30 @@ def _remove_unfounded(coded: np.ndarray, most_pixels: float) -> None:
     coded[filled] = codes * founded[pieces]
 
 
-def total_probability(grid: Grid, foreground: Tensor, classes: slice = slice(None)) -> np.ndarray:
-    """Of some of the foreground classes together."""
+def total_probability(grid: Grid, foreground: ClassMaps) -> np.ndarray:
+    """Of all the foreground classes together."""
 
-    def convert(chunk: Tensor) -> np.ndarray:
-        return grid.probabilities_to_sample_shape(chunk)[:, classes].sum(dim=1).clamp_(0, 1).numpy()
+    def convert(chunk: ClassMaps) -> np.ndarray:
+        if chunk.shape[1] == 1:
+            return grid.probabilities_to_sample_shape(summands(chunk))[:, 0].clamp(0, 1).numpy()
+        scores = _class_scores(grid, chunk)
+        background, others = next(scores), sum(scores)
+        return (others / (background + others)).clip(0, 1)
 
     return on_image_grid(grid, foreground, convert, np.float32)
+
+
+def class_probabilities(grid: Grid, foreground: ClassMaps) -> np.ndarray:
+    """(classes with the background, *the image's own grid)"""
+    result = np.empty((foreground.shape[1] + 1, *grid.sizes.values()), np.float32)
+    for index, score in enumerate(_class_scores(grid, foreground)):
+        result[index] = grid.to_image(score, outside=index == 0)
+    result /= result.sum(axis=0)
+    return result
+
+
+def _class_scores(grid: Grid, foreground: ClassMaps) -> Iterator[np.ndarray]:
+    """In proportion to the probabilities, the background's first: one (samples, *sample shape) at a time."""
+    background = (1 - summands(foreground).sum(dim=1, keepdim=True)).clamp_min_(1e-7)
+    for probability in chain([background], each_class(foreground)):
+        yield grid.score_to_sample_shape(probability)[:, 0].numpy()

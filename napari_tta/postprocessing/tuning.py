@@ -26,3 +26,10 @@ HEAT_NEAR_MIN_PROBABILITY = 0.002
 """Near the mask, the map is clear below this probability, however low the median. Chosen on train splits."""
 HEAT_NEAR_WINDOW = 7
 """The side of the square that counts as near a mask pixel. By judgement: it is the band that the benchmark scores."""
+
+# Many classes (class_maps.py).
+
+ALL_CLASSES_MAX_BYTES = 2**28
+"""Larger maps of probabilities keep only each pixel's likeliest classes. By judgement: the size of an image's cache."""
+TOP_CLASSES = 3
+"""How many they keep. By judgement; test_the_likeliest_classes_alone_give_the_mask_of_all."""

@@ -15,7 +15,7 @@ from napari_tta.io.limits import check_size
 from napari_tta.io.scan import Scan
 from napari_tta.io.units import convert_length
 from napari_tta.models.card import ModelCard
-from napari_tta.preprocessing.intensity import Levelling, Scaling, model_channels
+from napari_tta.preprocessing.intensity import Levelling, Scaling, model_channels, scaled_by_slice
 from napari_tta.preprocessing.resampling import area_resize, interpolate, nearest_along, spline_resize
 
 Extent = tuple[tuple[float, float], ...]
@@ -92,13 +92,18 @@ class Grid:
     def to_network(self, scan: Scan, card: ModelCard, scaling: Scaling | Levelling | None = None) -> Tensor:
         """The network's input. A part of an image is given the `scaling` that was measured on the whole."""
         check_size((*self.stack_shape, *self.working_shape), "At its working size, the image")
-        values = np.moveaxis(self._scaled(scan, card.without_auto(), scaling), -1, 1)
-        shape = self.working_shape
+        return self.resized(self._scaled(scan, card.without_auto(), scaling), card)
+
+    def resized(self, scaled: np.ndarray, card: ModelCard) -> Tensor:
+        """The network's input, from `samples` whose values have been scaled."""
+        values, shape = np.moveaxis(scaled, -1, 1), self.working_shape
         resized = spline_resize(values, shape, self.thick_axis) if self.spline else area_resize(values, shape)
         samples = torch.from_numpy(resized).expand(-1, card.image_channels, *shape)
         return self._with_neighbours(samples, card.context_slices) if card.context_slices else samples
 
     def _scaled(self, scan: Scan, card: ModelCard, scaling: Scaling | Levelling | None) -> np.ndarray:
+        if card.scales_each_slice:
+            return self.samples(scaled_by_slice(scan, card, self.across or "Z"))
         if isinstance(scaling, Scaling) or not card.is_robust:
             values = model_channels(self.samples(scan), card, rgb=scan.rgb)
             return (scaling or Scaling.fitted(values, card, scan.data.dtype, rgb=scan.rgb)).apply(values)
@@ -120,12 +125,16 @@ class Grid:
             maps = nearest_along(maps, self.thick_axis, self.sample_shape)
         return interpolate(maps, self.sample_shape)
 
-    def probabilities_to_sample_shape(self, foreground: Tensor) -> Tensor:
+    def score_to_sample_shape(self, probability: Tensor) -> Tensor:
+        """One class's map. It is in proportion to the other classes', but with `spline` they no longer sum to 1."""
         if not self.spline or self.working_shape == self.sample_shape:
-            return self.to_sample_shape(foreground)
-        # nnU-Net interpolates logits.
-        everything = torch.cat([(1 - foreground.sum(dim=1, keepdim=True)).clamp_min(1e-7), foreground], dim=1)
-        return self.to_sample_shape(everything.clamp_min(1e-30).log()).softmax(dim=1)[:, 1:]
+            return self.to_sample_shape(probability)
+        return self.to_sample_shape(probability.clamp_min(1e-30).log()).exp_()  # nnU-Net interpolates logits.
+
+    def probabilities_to_sample_shape(self, foreground: Tensor) -> Tensor:
+        """Of a model with one foreground class."""
+        score = self.score_to_sample_shape(foreground)
+        return score / (score + self.score_to_sample_shape((1 - foreground).clamp_min(1e-7))) if self.spline else score
 
     def to_image(self, samples: np.ndarray, outside: float = 0) -> np.ndarray:
         """From (samples, *sample_shape) to the image's own grid."""
@@ -190,6 +199,12 @@ def _working_shape(scan: Scan, card: ModelCard, shape: tuple[int, ...], spacing:
             "The model works at a fixed spacing, but the image has none: give it one, or use the size native."
         )
     zoom = spacing * (convert_length(1, unit, "mm") if unit else 1) / card.spacing
+    if unit and card.resampling == "spline":
+        # nnU-Net's plans hold the numbers of its training files without their unit, and 1 if the files had none.
+        in_units = [zoom * convert_length(1, "mm", other) for other in ("mm", "µm", "nm")]
+        zoom = min(in_units, key=lambda one: np.abs(np.log(one)).max())
+        if set(card.spacing) == {1} and zoom is not in_units[0]:
+            return shape
     if np.abs(np.log(zoom)).max() > math.log(_MOST_ZOOM):
         raise TTAError(f"The image's spacing is more than {_MOST_ZOOM} times off the model's, {card.spacing} mm.")
     return tuple(max(1, round(length)) for length in zoom * shape)

@@ -155,6 +155,19 @@ class Scaling:
         return values
 
 
+def scaled_by_slice(scan: Scan, card: ModelCard, across: str) -> Scan:
+    """The network's channels, with each slice along that axis, in each frame, scaled as if it were an image."""
+    values = model_channels(scan.expanded("TZYXC"), card, rgb=scan.rgb)
+    for frame in np.moveaxis(values, "TZYX".index(across), 1):
+        for plane in frame:
+            if card.is_robust:
+                Levelling.pooled([plane[None, None]], card, scan).apply(plane[None, None])
+            else:
+                plane[:] = Scaling.fitted(plane[None], card, scan.data.dtype, rgb=scan.rgb).apply(plane[None])[0]
+    axes = "".join(axis for axis in "TZYX" if axis in scan.axes)
+    return Scan(values.reshape(*(scan.sizes[axis] for axis in axes), -1), axes + "C")
+
+
 def _body(values: np.ndarray, card: ModelCard) -> np.ndarray | None:
     """What nnU-Net takes for non-zero: where any channel is, and all that this encloses in the volume."""
     kinds = [card.of_channel("normalize", channel) for channel in range(card.image_channels)]

@@ -14,7 +14,7 @@ from napari_tta.io.limits import check_size
 from napari_tta.io.scan import Scan
 from napari_tta.models.card import ModelCard
 from napari_tta.preprocessing.grid import Extent, Grid
-from napari_tta.preprocessing.intensity import Levelling, Scaling, model_channels
+from napari_tta.preprocessing.intensity import Levelling, Scaling, model_channels, scaled_by_slice
 from napari_tta.preprocessing.tuning import REFERENCE_SIDE, REGION_CONTEXT_TILES
 
 _LEAST_REGION_SIDE = 32
@@ -83,7 +83,7 @@ def prepare(scan: Scan, card: ModelCard, region: Sequence[slice] | None) -> Prep
 
 
 def _levelling(scan: Scan, card: ModelCard) -> Levelling | None:
-    if not card.is_robust:
+    if not card.is_robust or card.scales_each_slice:
         return None
     return Levelling.fitted(model_channels(scan.expanded("TZYXC"), card, rgb=scan.rgb), card, scan)
 
@@ -100,6 +100,13 @@ def pooled_scaling(parts: Sequence[Scan], card: ModelCard) -> Scaling | Levellin
 def _samples_in(box: Box, scan: Scan, whole: Grid, card: ModelCard, scaling: Scaling | Levelling) -> Tensor:
     """The network's input for a part of the scan, whose neighbouring slices may lie outside that part."""
     outer = with_neighbours(box, whole, card)
+    if card.scales_each_slice:  # A part of a slice is scaled by all of that slice.
+        across = whole.across or "Z"
+        slices = {axis: along for axis, along in outer.items() if axis in ("T", across)}
+        scan = scaled_by_slice(scan.cropped(slices), card, across)
+        part = scan.cropped({axis: along for axis, along in outer.items() if axis not in slices})
+        grid = whole.of_part(part)
+        return without_neighbours(grid.resized(grid.samples(part), card), box, outer, whole)
     part = scan.cropped(outer)
     samples = whole.of_part(part).to_network(part, card, scaling.within(outer))
     return without_neighbours(samples, box, outer, whole)

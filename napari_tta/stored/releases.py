@@ -88,7 +88,9 @@ _SECOND = replace(
         method: {name: value for name, value in settings.items() if name != "match_tone"} | {"calibrate": (True, False)}
         for method, settings in _FIRST.methods.items()
     },
-    card=_FIRST.card | {"context_slices": 0} | {"size": "auto", "zoom": None, "normalize": "auto", "invert": None},
+    card=_FIRST.card
+    | {"context_slices": 0, "per_slice": False}
+    | {"size": "auto", "zoom": None, "normalize": "auto", "invert": None},
 )
 
 RELEASES = {1: _FIRST, 2: _SECOND}

@@ -113,7 +113,7 @@ def test_the_heat_map_shows_a_slight_probability_beside_the_mask_and_only_a_clea
     probability[5], probability[7], probability[15], probability[25] = 0.9, 0.05, 0.05, 0.3
     grid = Grid.of(Scan(probability, "YX"), ModelCard(dimensions=2, channels=1, outputs=1))
     maps = torch.from_numpy(probability)[None, None]
-    heat = heat_map(grid, probability[None] > 0.5, (0, 1), maps, torch.cat([maps > 0.5, maps], dim=1), window=5)
+    heat = heat_map(grid, probability[None] > 0.5, (0, 1), maps, maps > 0.5, maps, window=5)
     assert np.flatnonzero(np.isfinite(heat[:, 0])).tolist() == [5, 7, 25]
 
 

@@ -28,7 +28,7 @@ def unet():
 
 
 def step_0(source, **options):
-    return tta.Adapter(tta.load_model(source, **options), "source", precision="float32").adapt(IMAGE)
+    return tta.Adapter(tta.load_model(source, **options), "source", preset="paper", precision="float32").adapt(IMAGE)
 
 
 def prefixed(prefix, state):

@@ -22,6 +22,7 @@ from napari_tta.models.runtime.statistics import (
     measure_statistics,
     sample_norms_only_on,
 )
+from napari_tta.postprocessing.class_maps import ClassMaps, TopClasses, empty_class_maps, maps_held
 from napari_tta.preprocessing.grid import Extent
 from napari_tta.preprocessing.prepared import PreparedImage
 
@@ -40,7 +41,8 @@ class BatchedImage:
         self.layout = Layout(self.samples, network, tile, batch_size)
         self._lock = RLock()
         # Room for the largest item, however large the image.
-        largest = 4 * (network.card.classes + 1) * len(self.samples) * math.prod(self.grid.working_shape)
+        pixels = len(self.samples) * math.prod(self.grid.working_shape)
+        largest = 4 * (maps_held(pixels, network.card.classes - 1) + 2) * pixels
         self._cache: LRUCache = LRUCache(max(_CACHE_BYTES, largest), lambda item: getattr(item, "nbytes", 2**16))
         self._moments: LRUCache = LRUCache(4)
 
@@ -101,8 +103,15 @@ class BatchedImage:
     def canvas(self, channels: int) -> Tensor:
         return torch.zeros(len(self.samples), channels, *self.grid.working_shape)
 
-    def paste(self, canvas: Tensor, windows: tuple[Window, ...], maps: Tensor) -> None:
+    def class_canvas(self) -> ClassMaps:
+        """For the probabilities of the foreground classes."""
+        return empty_class_maps(len(self.samples), self.network.card.classes - 1, self.grid.working_shape)
+
+    def paste(self, canvas: ClassMaps, windows: tuple[Window, ...], maps: Tensor) -> None:
         for window, values in zip(windows, maps.cpu(), strict=True):
-            target = window.of(canvas)
             weights = torch.from_numpy(self.layout.tiling.weights(window.corner))
-            target.addcmul_(cropped(values, target.shape), weights)
+            values = cropped(values, weights.shape)
+            if isinstance(canvas, TopClasses):
+                canvas[window.sample : window.sample + 1, :, *window.box].add((values * weights)[None])
+            else:
+                window.of(canvas).addcmul_(values, weights)

@@ -11,19 +11,21 @@ from napari_tta.engine.passes.step_model import StepModel
 from napari_tta.errors import TTAError
 from napari_tta.methods.base import Batch, UpdateResult
 from napari_tta.methods.views import mean_over_symmetries
+from napari_tta.postprocessing.class_maps import ClassMaps, summands
 
 
-def predict(batched: BatchedImage, model: StepModel, views: int) -> Tensor:
+def predict(batched: BatchedImage, model: StepModel, views: int) -> ClassMaps:
     """Of all classes but the background: (samples, classes − 1, *working shape)."""
     return batched.cached((model.serial, "foreground", views), lambda: _predict(batched, model, views))
 
 
 @torch.no_grad()
-def _predict(batched: BatchedImage, model: StepModel, views: int) -> Tensor:
+def _predict(batched: BatchedImage, model: StepModel, views: int) -> ClassMaps:
     card, layout = batched.network.card, batched.layout
-    canvas = batched.canvas(card.classes - 1)
-    # nnU-Net blends its windows' logits.
-    covered = batched.canvas(1) if card.patch and not layout.tiling.is_whole else None
+    canvas = batched.class_canvas()
+    # nnU-Net blends its windows' logits, which takes those of all classes.
+    blends_logits = card.patch and not layout.tiling.is_whole and isinstance(canvas, Tensor)
+    covered = batched.canvas(1) if blends_logits else None
     for windows in model.batches(layout):
         probabilities = probabilities_on(batched, model, windows, views)
         if covered is None:
@@ -34,9 +36,9 @@ def _predict(batched: BatchedImage, model: StepModel, views: int) -> Tensor:
             batched.paste(covered, windows, torch.ones_like(logits[:, :1]))
     if covered is not None:
         # Windows without contrast were left out, and count as background.
-        odds = canvas.div_(covered.clamp_min(torch.finfo(covered.dtype).tiny))
+        odds = summands(canvas).div_(covered.clamp_min(torch.finfo(covered.dtype).tiny))
         canvas = torch.cat([torch.zeros_like(covered), odds], dim=1).softmax(dim=1)[:, 1:] * covered.clamp_max(1)
-    if not canvas.sum().isfinite():
+    if not summands(canvas).sum().isfinite():
         raise TTAError("The network's output is not finite: lower the learning rate, or check the normalisation.")
     return canvas
 

@@ -21,6 +21,7 @@ from napari_tta.methods.quality.estimators import Estimators
 from napari_tta.methods.settings import Settings
 from napari_tta.models.runtime.network import Network
 from napari_tta.models.runtime.statistics import Moments, detached_moments, fixed_statistics
+from napari_tta.postprocessing.class_maps import ClassMaps
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,12 @@ class DropoutAgreement:
     """By estimator, (windows,)."""
     tallies: Tensor
     """(windows, passes + 1, foreground classes, 2), as `Votes.tallies` gives them."""
-    maps: Tensor | None
-    """(samples, classes, *working shape): where any pass sees structure, then the passes' mean for each class."""
+    maps: tuple[Tensor, ClassMaps] | None
+    """On the working grid: where any pass sees structure, and the passes' mean for each foreground class."""
 
     @property
     def nbytes(self) -> int:
-        return self.tallies.nbytes + (0 if self.maps is None else self.maps.nbytes)
+        return self.tallies.nbytes + sum(part.nbytes for part in self.maps or ())
 
     def judged_samples(self) -> set[int]:
         """The samples in which the passes find more than a speck. In the others, a stray pixel would score 0."""
@@ -72,7 +73,7 @@ def dropout_agreement(batched: BatchedImage, model: StepModel, settings: Setting
 
 @torch.no_grad()
 def _agree(batched: BatchedImage, model: StepModel, settings: Settings, whole: bool) -> DropoutAgreement:
-    network, maps = batched.network, batched.canvas(batched.network.card.classes) if whole else None
+    network, maps = batched.network, (batched.canvas(1), batched.class_canvas()) if whole else None
     batches, scores, tallies = model.batches(batched.layout) if whole else [_stand_ins(batched)], [], []
     draws = SharedDraws((settings.seed,)).at("quality", 0)
     for windows in batches:
@@ -89,7 +90,8 @@ def _agree(batched: BatchedImage, model: StepModel, settings: Settings, whole: b
         tallies.append(votes.tallies())
         if maps is not None:
             structure = (votes.shares() + votes.plain).sum(dim=1, keepdim=True) > 0
-            batched.paste(maps, windows, torch.cat([structure, soft.mean()[:, 1:]], dim=1))
+            batched.paste(maps[0], windows, structure.to(plain.dtype))
+            batched.paste(maps[1], windows, soft.mean()[:, 1:])
     by_name = {name: torch.cat([one[name] for one in scores]).cpu() for name in scores[0]} if scores else {}
     in_order = [window for windows in batches for window in windows]
     return DropoutAgreement(in_order, by_name, torch.cat(tallies).cpu() if tallies else torch.zeros(0, 2, 1, 2), maps)
