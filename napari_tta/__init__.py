@@ -9,10 +9,11 @@ from napari_tta.errors import TTAError
 if TYPE_CHECKING:
     from napari_tta.analysis.tracing.measuring import trace
     from napari_tta.engine.adapter import Adapter
+    from napari_tta.engine.teaching import teach
     from napari_tta.io.files import read_images
     from napari_tta.models.loading import load_model
 
-__all__ = ["Adapter", "TTAError", "load_model", "read_images", "trace"]
+__all__ = ["Adapter", "TTAError", "load_model", "read_images", "teach", "trace"]
 
 # Feature maps are large and short-lived. Without huge pages, a third of a CPU's time on Linux goes to page faults.
 # torch reads this at its first allocation.
@@ -23,6 +24,7 @@ _HOMES = {
     "Adapter": "napari_tta.engine.adapter",
     "load_model": "napari_tta.models.loading",
     "read_images": "napari_tta.io.files",
+    "teach": "napari_tta.engine.teaching",
     "trace": "napari_tta.analysis.tracing.measuring",
 }
 

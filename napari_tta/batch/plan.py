@@ -28,6 +28,8 @@ class StudyPlan:
         if not path.exists():
             return None
         record = self.results.record(planned.mask)
+        if record and record.reviewed:
+            return record
         if record is None:
             reason = f"{path} exists, and no study is known to have made it"
         elif record.manifest_digest != self.manifest.digest:
@@ -36,6 +38,8 @@ class StudyPlan:
             reason = f"{path} was made from other contents than {planned.input.path.name} has"
         elif lineage not in (None, record.lineage):
             reason = f"{path} was made after other images than now come before it in the continual stream"
+        elif record.marks_digest != self.results.marks_digest(record.mask) and not self.results.is_edited(record):
+            return None  # Marks were put beside it, changed or taken away.
         else:
             return record
         if not self.overwrite:

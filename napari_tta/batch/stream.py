@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from napari_tta.analysis.series import MaskSeries
 from napari_tta.batch.digests import digest_of
 from napari_tta.batch.inputs.study_input import StudyInput
@@ -14,10 +16,11 @@ from napari_tta.batch.results.folder import MaskRecord, NeedsOverwrite
 from napari_tta.batch.results.naming import PlannedMask
 from napari_tta.batch.results.saving import BackgroundSaver, DiskFailure, ending_on_disk_failure
 from napari_tta.batch.results.snapshots import load_snapshot, save_snapshot
-from napari_tta.batch.results.summary import EDITED, OK, SummaryRow
+from napari_tta.batch.results.summary import SummaryRow
 from napari_tta.engine.adapter import Adapter
 from napari_tta.engine.run import StreamState
 from napari_tta.errors import OutOfMemory, TTAError
+from napari_tta.io.marks import saved_marks
 from napari_tta.io.scan import Scan
 from napari_tta.stored import PACKAGE_VERSION
 
@@ -44,6 +47,7 @@ class _Segmentation:
     quality: float
     seconds: float
     state: StreamState
+    marks_digest: str = ""
 
 
 def run_stream(adapter: Adapter, plan: StudyPlan, planned_masks: list[PlannedMask], report: RowCallback) -> None:
@@ -125,9 +129,11 @@ class _Stream:
             if study_input.problem:
                 raise TTAError(study_input.problem)
             if record := plan.reusable(planned, self._position.lineage):
-                row = SummaryRow.of(record, EDITED if plan.results.is_edited(record) else OK, reused=True)
-                return replace(row, input=str(study_input.path), image=study_input.name)
+                row = SummaryRow.standing(record, plan.results, plan.manifest.digest)
+                return replace(row, input=str(study_input.path), image=study_input.name, reused=True)
             scan = scan or self._read(study_input)
+            marks_digest = plan.results.marks_digest(planned.mask)
+            marks = saved_marks(plan.results.out / planned.mask, scan, self._adapter.model.card.classes)
             if self._position.state is None:
                 self._adapter.start(scan)  # An image that does not fit the model is not worth a replay.
         except NeedsOverwrite:
@@ -136,7 +142,7 @@ class _Stream:
             return SummaryRow.failure(study_input, error)
         state = self._caught_up()
         try:
-            return self._adapt(scan, state)
+            return replace(self._adapt(scan, state, marks), marks_digest=marks_digest)
         except TTAError as error:
             return SummaryRow.failure(study_input, error)
 
@@ -160,21 +166,21 @@ class _Stream:
         chosen = self._plan.spec.settings
         return study_input.read(chosen.axes, chosen.channel, self._adapter.model.card.image_channels)
 
-    def _adapt(self, scan: Scan, state: StreamState) -> _Segmentation:
+    def _adapt(self, scan: Scan, state: StreamState, marks: np.ndarray | None = None) -> _Segmentation:
         try:
-            return self._adapt_with(self._settings.tile, scan, state)
+            return self._adapt_with(self._settings.tile, scan, state, marks)
         except OutOfMemory:
             if not self._plan.manifest.tile_fits_memory:
                 raise
         # Outside the handler, whose traceback holds the failed pass's memory.
-        return self._adapt_with(0, scan, state)
+        return self._adapt_with(0, scan, state, marks)
 
-    def _adapt_with(self, tile: int, scan: Scan, state: StreamState) -> _Segmentation:
+    def _adapt_with(self, tile: int, scan: Scan, state: StreamState, marks: np.ndarray | None) -> _Segmentation:
         adapter, start = self._adapter, time.perf_counter()
         adapter.settings = self._settings.changed(tile=tile)
         adapter.resume(state)
         try:
-            run = adapter.adapt(scan)
+            run = adapter.adapt(scan, marks=marks)
             mask, quality = run.image.scan.on_grid(run.mask), run.quality
             return _Segmentation(mask, quality, time.perf_counter() - start, adapter.carried())
         finally:
@@ -194,6 +200,7 @@ class _Stream:
                 components=MaskSeries.of(result.mask).components(self._adapter.model.card.mask_values[0]),
                 seconds=round(result.seconds, 2),
                 version=PACKAGE_VERSION,
+                marks_digest=result.marks_digest,
             )
             with ending_on_disk_failure(results.out / planned.mask):
                 record = results.save(result.mask, record)

@@ -15,10 +15,11 @@ from napari_tta.batch.results.folder import SETTINGS, SUMMARY, Manifest, NeedsOv
 from napari_tta.batch.results.naming import PlannedMask, name_masks, refuse_to_replace_inputs
 from napari_tta.batch.results.recognition import is_study_output, outputs_among
 from napari_tta.batch.results.saving import ending_on_disk_failure
-from napari_tta.batch.results.summary import OK, OUTDATED, Summary, SummaryRow
+from napari_tta.batch.results.summary import Summary, SummaryRow, take_in_reviews
 from napari_tta.batch.spec import AdapterSpec, ModelReport
 from napari_tta.engine.settings_file import SettingsFile
 from napari_tta.errors import TTAError
+from napari_tta.models.card import ModelCard
 
 _BEGUN_EARLIER = "This study began under an earlier napari-tta, and goes on with that version's defaults."
 
@@ -40,6 +41,11 @@ class Study:
         """What `run` would go by: an older study keeps its version's defaults, unless it is to be overwritten."""
         return self._spec if overwrite else as_study_began(self._spec, self._results)
 
+    def planned(self, card: ModelCard) -> list[list[PlannedMask]]:
+        """Stream by stream, each input with the name of its mask."""
+        inputs = [as_study_inputs(files, card.channel_suffixes) for files in self._found.streams]
+        return name_masks(inputs, self._found, self._results)
+
     def run(
         self,
         executor: Executor,
@@ -55,13 +61,13 @@ class Study:
         """
         results, spec = self._results, self.spec(overwrite=overwrite)
         model = executor.load_model(spec)
-        inputs = [as_study_inputs(files, model.card.channel_suffixes) for files in self._found.streams]
-        streams = name_masks(inputs, self._found, results)
+        streams = self.planned(model.card)
         planned_masks = [planned for stream in streams for planned in stream]
         refuse_to_replace_inputs(planned_masks, results.out, self._named_files)
         masks, progress = [planned.mask for planned in planned_masks], Progress(len(planned_masks))
         with results.claimed():
             results.clear_partial_files(masks)
+            take_in_reviews(results)
             plan = StudyPlan(spec, self._manifest(spec, model, overwrite), results, overwrite)
             if not overwrite:
                 _refuse_conflicts(plan, planned_masks, check)
@@ -114,7 +120,7 @@ class Study:
         report: Callable[[SummaryRow, Progress], None],
     ) -> None:
         results, current = self._results, plan.manifest.digest
-        earlier = [SummaryRow.of(one, OK if one.manifest_digest == current else OUTDATED) for one in results.records()]
+        earlier = [SummaryRow.standing(one, results, current) for one in results.records()]
         keys = [planned.input.key for stream in streams for planned in stream]
         summary = Summary(results, earlier, keys, progress.notes.append)
 

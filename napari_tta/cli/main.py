@@ -12,11 +12,12 @@ from napari_tta.cli.describe import describe
 from napari_tta.cli.devices import devices
 from napari_tta.cli.evaluate import evaluate
 from napari_tta.cli.measure import measure
+from napari_tta.cli.teach import teach
 from napari_tta.cli.train import train
 from napari_tta.errors import TTAError, cause_of
 
 app = Typer(help="Test-time adaptation of segmentation models.", no_args_is_help=True, add_completion=False)
-for command in (demo, adapt, measure, evaluate, compare, describe, train, devices):
+for command in (demo, adapt, teach, measure, evaluate, compare, describe, train, devices):
     app.command()(command)
 
 

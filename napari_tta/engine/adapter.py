@@ -24,6 +24,7 @@ from napari_tta.errors import TTAError, explained
 from napari_tta.io.channels import for_model, without_spare_channels
 from napari_tta.io.files import read_image
 from napari_tta.io.limits import check_size
+from napari_tta.io.marks import marks_for
 from napari_tta.io.scan import UNKNOWN_AXIS, Channel, Scan
 from napari_tta.methods.base import Method
 from napari_tta.methods.catalogue import method_entry
@@ -87,13 +88,16 @@ class Adapter:
         spacing: Spacing = None,
         region: Region = None,
         channel: Channel | None = None,
+        marks: Image | None = None,
     ) -> Run:
         """Adapt to a new image: an array, a file or a folder of slices.
 
         `spacing` and `region` have an entry for each axis but the channels. Results cover only the region.
         `channel` is the index or the name of the one channel to segment.
+        `marks` are corrections on the whole image's grid: 0 is unknown, else 1 + the class. Every step obeys them, and
+        a last step has learnt from them.
         """
-        return self.start(image, axes, spacing=spacing, region=region, channel=channel).finish()
+        return self.start(image, axes, spacing=spacing, region=region, channel=channel, marks=marks).finish()
 
     def steps(
         self,
@@ -103,9 +107,10 @@ class Adapter:
         spacing: Spacing = None,
         region: Region = None,
         channel: Channel | None = None,
+        marks: Image | None = None,
     ) -> Iterator[Step]:
         """Like `adapt`, but each iteration runs only when its step is asked for."""
-        return iter(self.start(image, axes, spacing=spacing, region=region, channel=channel))
+        return iter(self.start(image, axes, spacing=spacing, region=region, channel=channel, marks=marks))
 
     def calibrate(
         self, images: Iterable[Image], axes: str | None = None, *, channel: Channel | None = None
@@ -122,7 +127,7 @@ class Adapter:
 
         for image in images:
             with explained("Cannot calibrate"):
-                each += self._fallback.retrying(partial(calibrated, self._scan(image, axes, None, channel)))
+                each += self._fallback.retrying(partial(calibrated, self.read(image, axes, channel=channel)))
         self.study_calibration = common_calibration(
             [one for one in each if one.card or one.test_statistics is not None]
         )
@@ -148,28 +153,38 @@ class Adapter:
         spacing: Spacing = None,
         region: Region = None,
         channel: Channel | None = None,
+        marks: Image | None = None,
     ) -> Run:
         """A run on a new image, at step 0."""
-        prepared, inherited = self._prepare(self._scan(image, axes, spacing, channel), region), self.carried()
+        scan = self.read(image, axes, spacing=spacing, channel=channel)
+        checked = self._checked(scan, marks)
+        prepared, inherited = self._prepare(scan, region), self.carried()
         with explained("Cannot prepare the image"):
-            batched = BatchedImage(*prepared, self._tile(), self.settings.batch_size)
+            batched = BatchedImage(*prepared, self.tile, self.settings.batch_size)
         self._latest = self._fallback.retrying(
-            lambda: Run(self._method(), batched, inherited, replayer=self.replayer, fallback=self._fallback)
+            lambda: Run(
+                self._method(), batched, inherited, replayer=self.replayer, fallback=self._fallback, marks=checked
+            )
         )
         return self._latest
 
-    def redo(self, image: Image | None = None, region: Region = None) -> Run:
-        """A run with the present settings, from the state before the latest image: on that, or on one in its place."""
+    def redo(self, image: Image | None = None, region: Region = None, marks: Image | None = None) -> Run:
+        """A run with the present settings, from the state before the latest image: on that, or on one in its place.
+
+        It has only the `marks` that are given here. If nothing else differs, only the learning from them is left to do.
+        """
         if self._latest is None:
             raise TTAError("There is no image to adapt to again.")
         before, prepared = self._latest.calibration, None
+        scan = before.scan if image is None else self.read(image)
+        checked = self._checked(scan, marks)
         if image is not None:
-            prepared = self._prepare(self._scan(image, None, None, None), region)
+            prepared = self._prepare(scan, region)
         elif (before.chooses, before.study) != (self.settings.calibrate, self.study_calibration):
             box = self._latest.image.box.values()
             prepared = self._prepare(before.scan, [slice(part.start, part.stop) for part in box])
         latest = self._latest
-        self._latest = self._fallback.retrying(lambda: latest.branch(self._method(), self._tile(), prepared))
+        self._latest = self._fallback.retrying(lambda: latest.branch(self._method(), self.tile, prepared, checked))
         return self._latest
 
     def settings_file(
@@ -190,7 +205,9 @@ class Adapter:
     def _method(self) -> Method:
         return self._method_type(self.network, self.settings)
 
-    def _tile(self) -> int:
+    @property
+    def tile(self) -> int:
+        """The side of the largest square or cube that one pass takes."""
         return self.settings.tile or self._allowed_tile()
 
     def _allowed_tile(self) -> int:
@@ -201,12 +218,18 @@ class Adapter:
             self._fitting_tile = self._latest.tile
         return self._fitting_tile
 
-    def _scan(self, image: Image, axes: str | None, spacing: Spacing, channel: Channel | None) -> Scan:
+    def read(
+        self, image: Image, axes: str | None = None, *, spacing: Spacing = None, channel: Channel | None = None
+    ) -> Scan:
+        """The image as this model takes it, with every axis named. Lazy data stays lazy."""
         with explained("Cannot prepare the image"):
             scan = for_model(_as_scan(image), axes, channel, self.model.card.image_channels)
             if not self.model.card.channel_order:
                 scan = without_spare_channels(scan, self.model.card.image_channels)
             return scan if spacing is None else _with_spacing(scan, spacing)
+
+    def _checked(self, scan: Scan, marks: Image | None) -> np.ndarray | None:
+        return None if marks is None else marks_for(scan, marks, self.model.card.classes)
 
     def _prepare(self, scan: Scan, region: Region) -> tuple[Calibration, PreparedImage]:
         region = [region] if isinstance(region, slice) else region

@@ -11,6 +11,7 @@ import torch
 
 from napari_tta.calibration.calibration import Calibration
 from napari_tta.calibration.verdict import Verdict
+from napari_tta.engine.corrections import LEARNING, Marks
 from napari_tta.engine.devices.fallback import DeviceFallback
 from napari_tta.engine.devices.graphs import Replayer
 from napari_tta.engine.devices.memory import fitting_tile
@@ -59,6 +60,7 @@ class _Repeat:
     batched: BatchedImage
     inherited: StreamState
     fallback: DeviceFallback | None
+    marks: np.ndarray | None
     run: "Run | None" = None
 
     def until(self, index: int, error: TTAError) -> "Run | None":
@@ -69,7 +71,7 @@ class _Repeat:
 
         def begin() -> Run:
             method = type(self.method)(fallback.network, self.method.settings)
-            return Run(method, self.batched, self.inherited, fallback=fallback)
+            return Run(method, self.batched, self.inherited, fallback=fallback, marks=self.marks)
 
         self.run = self.run or fallback.retrying(begin)
         while len(self.run.steps) <= index:
@@ -92,8 +94,12 @@ class Run:
         earlier: "Run | None" = None,
         replayer: Replayer | None = None,
         fallback: DeviceFallback | None = None,
+        marks: np.ndarray | None = None,
     ) -> None:
-        """Whatever an earlier run on this image has computed that these settings would repeat is taken over."""
+        """Whatever an earlier run on this image has computed that these settings would repeat is taken over.
+
+        `marks` are checked, and on the whole image's grid.
+        """
         if batched.network is not method.network:  # The GPU has been replaced.
             tile = method.settings.tile or min(
                 batched.tile, fitting_tile(method.network, method.settings.largest_scale)
@@ -103,13 +109,18 @@ class Run:
             inherited, replayer = replace(inherited, state=fallback.moved(inherited.state)), None
         self.method, self._batched, self.settings, self.inherited = method, batched, method.settings, inherited
         self._replayer, self._fallback = replayer, fallback
-        self._repeat = _Repeat(method, batched, inherited, fallback)
+        self._repeat = _Repeat(method, batched, inherited, fallback, marks)
         self.starts_from = inherited if self.settings.is_continual else StreamState()
         self.plan = [
             Iteration(stage, number, self.settings.bearing_on(stage))
             for stage in method.stages()
             for number in range(1, self.settings.iterations_of(stage) + 1)
         ]
+        self._own_iterations = len(self.plan)
+        self._marks = Marks.within(batched.image.box, marks)
+        if self._marks and isinstance(self.settings, AdaptingSettings):
+            bearing = self.settings.model_dump(include={"views", "guard", "seed"})
+            self.plan.append(Iteration(LEARNING, 1, bearing | {"marks": self._marks.digest}))
         self.steps: list[Step] = []
         self._models: list[StepModel] = []
         self._states: dict[int, Any] = {0: method.begin(self.starts_from.state)}
@@ -168,7 +179,9 @@ class Run:
     @property
     def chosen_settings(self) -> dict[str, Any]:
         """The same for the statistics, as keywords of `Adapter`. They are chosen in the first iteration."""
-        is_chosen = len(self.steps) > 1 and getattr(self.settings, "check_statistics", False)
+        is_chosen = min(len(self.steps) - 1, self._own_iterations) > 0 and getattr(
+            self.settings, "check_statistics", False
+        )
         if not (is_chosen and self.method.network.anatomy.batch_norms):
             return {}
         return {"test_statistics": self._models[-1].policy.test_share, "check_statistics": False}
@@ -203,14 +216,20 @@ class Run:
         counted = [stage for stage in self.method.stages() if stage.count_setting]
         return self.settings.changed(**{str(stage.count_setting): done[stage] for stage in counted})
 
-    def branch(self, method: Method, tile: int, other: tuple[Calibration, PreparedImage] | None = None) -> "Run":
+    def branch(
+        self,
+        method: Method,
+        tile: int,
+        other: tuple[Calibration, PreparedImage] | None = None,
+        marks: np.ndarray | None = None,
+    ) -> "Run":
         """A new run from the state before this one, on its image or on one in its place. This run stays as it is."""
         batch_size = method.settings.batch_size
         if other is None or (other[1].is_like(self.image) and other[0].is_like(self.calibration)):
             batched = self._batched.with_layout(tile, batch_size)
         else:
             batched = BatchedImage(*other, tile, batch_size)
-        return Run(method, batched, self.inherited, self, self._replayer, self._fallback)
+        return Run(method, batched, self.inherited, self, self._replayer, self._fallback, marks)
 
     def finish(self) -> "Run":
         while not self.is_finished:
@@ -218,12 +237,13 @@ class Run:
         return self
 
     def carried(self) -> StreamState:
-        """The state from which the next image of a continual stream starts."""
-        if len(self.steps) == 1 or not self._batched.layout.batches:
+        """The state from which the next image of a continual stream starts. It holds nothing of the marks."""
+        last = min(len(self.steps) - 1, self._own_iterations)
+        if not last or not self._batched.layout.batches:
             return self.starts_from
-        if self.settings.is_continual and self.steps[-1].has_collapsed:
+        if self.settings.is_continual and self.steps[last].has_collapsed:
             return StreamState()
-        return StreamState(self._states[len(self.steps) - 1], self.starts_from.images + 1)
+        return StreamState(self._states[last], self.starts_from.images + 1)
 
     def __iter__(self) -> Iterator[Step]:
         yield from list(self.steps)
@@ -259,6 +279,7 @@ class Run:
             self._batched.with_layout(smaller, self._batched.batch_size),
             self.inherited,
             fallback=self._fallback,
+            marks=self._repeat.marks,
         )
         while len(retry.steps) <= len(self.steps):
             retry._iterate_within_memory()
@@ -269,6 +290,11 @@ class Run:
     def _iterate(self) -> Step:
         done = len(self.steps) - 1
         iteration, state = self.plan[done], self._states[done]
+        if iteration.stage == LEARNING:
+            with explained("Learning from the marks failed"):
+                model = self.steps[-1].taught_model()
+            self._states[done + 1] = state
+            return self._append(model)
         draws = Draws((self.settings.seed, self.starts_from.images)).at(iteration.stage.draw_key, iteration.number)
         with explained("Adaptation failed"):
             batches, sampled, policy = self._batches(draws)
@@ -311,9 +337,11 @@ class Run:
         index, label, source = len(self.steps), "Source model", None
         if index:
             stage, number, _ = self.plan[index - 1]
-            label, source = f"{stage.title}, iteration {number}", self.steps[0]
+            label, source = stage.title if stage == LEARNING else f"{stage.title}, iteration {number}", self.steps[0]
         self._models.append(model)
-        self.steps.append(Step(index, label, self.settings, source, self._batched, model, self._repeat.step))
+        self.steps.append(
+            Step(index, label, self.settings, source, self._batched, model, self._repeat.step, self._marks)
+        )
         return self.steps[-1]
 
     def _take_over(self, earlier: "Run") -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from napari_tta.analysis.agreement import difference
 from napari_tta.calibration.verdict import Judgement, Verdict, judge
+from napari_tta.engine.corrections import Marks, learnt_from
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.collapse import has_collapsed
 from napari_tta.engine.passes.prediction import predict
@@ -20,6 +21,7 @@ from napari_tta.engine.pseudo_breaks import CloseUp, PseudoBreak, close_up, list
 from napari_tta.engine.student import pseudo_label, seen_image
 from napari_tta.engine.tuning import ADIC_MAX_BATCHES
 from napari_tta.errors import TTAError, explained
+from napari_tta.io.marks import obeyed
 from napari_tta.methods.base import unchanged
 from napari_tta.methods.settings import Settings
 from napari_tta.models.card import ModelCard
@@ -64,6 +66,7 @@ class Step:
     _learned: StepModel
     _repeated: Callable[[int, TTAError], "Step | None"]
     """After an error that is the GPU's, the step of that index on the device that replaces it."""
+    _marks: Marks | None = None
 
     def __repr__(self) -> str:
         return f"Step({self.index}: {self.label})"
@@ -85,7 +88,17 @@ class Step:
     @property
     def mask_key(self) -> Hashable:
         """Equal for steps that also decode those into the same mask."""
-        return self.model_key, self.decoding
+        return self.model_key, self.decoding, self._marks and self._marks.digest
+
+    @property
+    def marks(self) -> np.ndarray | None:
+        """The user's marks that the mask obeys, on its grid."""
+        return self._marks.array if self._marks else None
+
+    @property
+    def is_taught(self) -> bool:
+        """Whether this is the step that has learnt from the marks."""
+        return self._learned.is_taught
 
     @property
     @_on_demand
@@ -102,7 +115,8 @@ class Step:
     @_on_demand
     def has_collapsed(self) -> bool:
         """Whether the guard shows the source weights, with the image's statistics, in place of this step's."""
-        return self.decoding.guard and has_collapsed(self._batched, self._learned, self.decoding.views)
+        is_guarded = self.decoding.guard and not self.is_taught
+        return is_guarded and has_collapsed(self._batched, self._learned, self.decoding.views)
 
     @property
     def is_known_to_have_collapsed(self) -> bool:
@@ -124,14 +138,15 @@ class Step:
     @property
     @_on_demand
     def mask(self) -> np.ndarray:
-        """Class indices, or the label values that the model card names."""
-        return self._batched.cached(("mask", self.mask_key), self._decoded)
-
-    def _decoded(self) -> np.ndarray:
-        mask = decode(self.image.grid, self.working_foreground, self.decoding, self.card)
-        if (padding := self.image.padding()) is not None:
-            mask[padding] = self.card.mask_values[0]
-        return mask
+        """Class indices, or the label values that the model card names. Marked pixels have the user's class."""
+        cached, marks = self._batched.cached, self._marks
+        own = cached(
+            ("mask", self.model_key, self.decoding),
+            lambda: decode(self.image.grid, self.working_foreground, self.decoding, self.card),
+        )
+        if marks is None:
+            return own
+        return cached(("obeyed", self.mask_key), lambda: obeyed(own, marks.array, self.card.mask_values))
 
     @property
     @_on_demand
@@ -252,6 +267,11 @@ class Step:
         if last.rewiring is not unchanged or last.predict:
             left_out.append(getattr(last.rewiring, "title", _NOT_WEIGHTS))
         return tensors, left_out
+
+    def taught_model(self) -> StepModel:
+        """For the engine: this step's model after it has learnt from the marks."""
+        assert self._marks
+        return learnt_from(self._marks, self._batched, self._model, self.decoding.views, self.settings.seed)
 
     @property
     def _model(self) -> StepModel:

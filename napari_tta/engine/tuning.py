@@ -53,3 +53,12 @@ CLASS_MAP_COPIES = 12
 GPU_SCRATCH_FACTOR = 1.5
 WEIGHT_COPIES = 16
 """On a GPU the budget also holds the states of a student, a teacher and Adam, and each step's weights."""
+
+# Teaching (corrections.py and teaching.py); `benchmarks.teaching --split train`.
+
+HELD_MIN_SIZE, HELD_LONGEST_GAP = 20, 12
+"""The clean-up of the mask to which unmarked pixels are held. It is TopoTTA's default."""
+HELD_VIEWS = 2
+"""The views from which `teach` makes that mask."""
+TEACHING_CALIBRATED_IMAGES = 3
+"""The most images on which `teach` calibrates. By judgement: three can outvote a stray one."""

@@ -42,6 +42,17 @@ def marks_for(image: Scan, marks: Any, classes: int) -> np.ndarray:
     return checked_marks(marks, [image.sizes[axis] for axis in image.grid_axes], classes)
 
 
+def saved_marks(mask_path: Path, image: Scan, classes: int) -> np.ndarray | None:
+    """The checked marks that lie beside the image's mask; None if there are none, or if all were erased."""
+    path = marks_path(mask_path)
+    if not path.exists() or not (marks := read_labels(path)).data.any():
+        return None
+    try:
+        return marks_for(image, marks, classes)
+    except TTAError as error:
+        raise TTAError(f"{path.name} does not fit. {error}") from error
+
+
 def obeyed(mask: np.ndarray, marks: np.ndarray, mask_values: Sequence[int]) -> np.ndarray:
     """A copy of the mask in which every marked pixel has its class. `mask_values` is the mask's value for each."""
     result, marked = mask.astype(np.result_type(mask, np.min_scalar_type(max(mask_values)))), marks != UNKNOWN

@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from napari_tta.errors import TTAError
-from napari_tta.io.files import image_files, split_name
+from napari_tta.io.files import image_files, is_folder, is_result, split_name
 from napari_tta.io.marks import is_marks_file
 
 Words = tuple[str | int, ...]
@@ -15,7 +15,7 @@ Words = tuple[str | int, ...]
 
 _KINDS = re.compile(
     "(im|img|image|raw|orig|original|input|photo|scan|vol|volume|stack|mask|msk|label|lbl|gt|ground|truth|groundtruth|"
-    "seg|segmentation|segmented|annotation|manual|man|target|pred|prediction)s?"
+    "seg|segmentation|segmented|annotation|manual|man|target|pred|prediction|mark|scribble|stroke)s?"
 )
 _SIDES = {"left", "right", "pre", "post", "before", "after", "ed", "es", "od", "os"}
 
@@ -29,7 +29,10 @@ def files_to_pair(folder: Path) -> list[Path]:
 
 def pair_files(images: Path, labels: Path) -> list[tuple[Path, Path]]:
     """Names pair when they say the same (img_0, mask_0), or differ as all other pairs do (21_training, 21_manual1)."""
-    image_paths, label_paths = files_to_pair(images), files_to_pair(labels)
+    return _paired(files_to_pair(images), images, files_to_pair(labels), labels)
+
+
+def _paired(image_paths: list[Path], images: Path, label_paths: list[Path], labels: Path) -> list[tuple[Path, Path]]:
     image_names, label_names = _names(image_paths, images), _names(label_paths, labels)
     own, others = _without_lone_beginning(list(map(_words, image_names)), list(map(_words, label_names)))
     by_name, by_words, by_beginning = defaultdict(list), defaultdict(list), defaultdict(list)
@@ -55,6 +58,33 @@ def pair_files(images: Path, labels: Path) -> list[tuple[Path, Path]]:
         if len(endings) > 1:
             raise TTAError(f"{image.name} and {label.name} do not pair by name as the files before them do.")
     return [(image, label) for label, image in pairs.items()]
+
+
+def pair_marks(images: Path, marks: Path) -> list[tuple[Path, Path]]:
+    """Each file of marks with its image, of two files or folders. Images may lack marks, and masks are passed over."""
+    for path in (images, marks):
+        if not path.exists():
+            raise TTAError(f"{path} does not exist.")
+    if not (is_folder(images) or is_folder(marks)):
+        return [(images, marks)]
+    files = image_files(marks, or_below=True) if is_folder(marks) else [marks]
+    if is_folder(marks) and (named := [file for file in files if "marks" in split_name(file)[0].casefold()]):
+        files = named
+    elif any(map(is_result, files)) and (marks / "summary.csv").exists():
+        raise TTAError(f"{marks} holds a study's masks, but no marks.")
+    candidates = [one for one in (files_to_pair(images) if is_folder(images) else [images]) if one not in files]
+    candidates = [one for one in candidates if not is_result(one)]
+    roots = [path if is_folder(path) else path.parent for path in (images, marks)]
+    known = list(zip(map(_words, _names(candidates, roots[0])), candidates, strict=True))
+    pairs = []
+    for file, words in zip(files, map(_words, _names(files, roots[1])), strict=True):
+        matches = [image for own, image in known if own == words]
+        if not matches and len(files) == len(candidates) and is_folder(images) and is_folder(marks):
+            matches = [image for image, other in _paired(candidates, images, files, marks) if other == file]
+        if len(matches) != 1:
+            raise TTAError(f"{file.name} does not have exactly one image of its own in {images}.")
+        pairs.append((matches[0], file))
+    return pairs
 
 
 def _is_set_aside(file: Path, names: set[tuple[Path, str]]) -> bool:

@@ -15,6 +15,7 @@ from napari_tta.batch.digests import digest_of, file_digest
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.atomic import atomically, write_text
 from napari_tta.io.files import split_name, write_mask
+from napari_tta.io.marks import marks_path
 from napari_tta.io.scan import Scan
 from napari_tta.stored import Stored
 
@@ -78,6 +79,10 @@ class MaskRecord(Stored):
     """Of the napari-tta that made the mask. The first release did not record it."""
     kept_as: str = ""
     """Where the file went that stood in this mask's place, if a person had made or changed it."""
+    marks_digest: str = ""
+    """Of the marks file beside the mask when that was made or corrected; empty if there was none."""
+    reviewed: bool = False
+    """Whether a person has approved the mask, so that no study may replace it."""
 
 
 class _Fingerprints(Stored):
@@ -163,6 +168,14 @@ class ResultsFolder:
     def is_edited(self, record: MaskRecord) -> bool:
         return file_digest(self.out / record.mask) != record.mask_digest
 
+    def marks_digest(self, mask: str) -> str:
+        """Of the marks that lie beside a mask now."""
+        path = marks_path(self.out / mask)
+        return file_digest(path) if path.exists() else ""
+
+    def save_record(self, record: MaskRecord) -> None:
+        _write(record, self.record_path(record.mask))
+
     def save(self, mask: Scan, record: MaskRecord) -> MaskRecord:
         """In this order, a kill at any point leaves no mask with a missing record, or with another's."""
         path, earlier = self.out / record.mask, self.record(record.mask)
@@ -173,7 +186,7 @@ class ResultsFolder:
             if path.exists() and (earlier is None or self.is_edited(earlier)):
                 record = record.changed(kept_as=self.keep(record.mask))
             path.unlink(missing_ok=True)
-            _write(record.changed(mask_digest=file_digest(partial)), self.record_path(record.mask))
+            self.save_record(record.changed(mask_digest=file_digest(partial)))
         return record
 
 

@@ -13,7 +13,8 @@ from napari_tta.errors import TTAError, explained
 from napari_tta.io.tables import as_text, read_csv, write_csv
 
 OK, EDITED, OUTDATED = "ok", "edited since, and kept", "made with other settings or weights"
-_COLUMNS = ("input", "mask", "adic", "components", "seconds", "status", "version", "image", "kept_as")
+_COLUMNS = ("input", "mask", "adic", "components", "seconds", "status", "version", "image", "kept_as", "reviewed")
+_YES, _NO = "yes", ("no", "n", "false", "0")
 _LEAST_PAUSE_SECONDS = 2
 _PAUSE_PER_SAVE = 100
 
@@ -41,6 +42,7 @@ class SummaryRow:
     """Its name, where the input's file holds several."""
     kept_as: str = ""
     """Where the person's file went that stood in the mask's place."""
+    reviewed: bool = False
 
     @property
     def key(self) -> Key:
@@ -53,6 +55,39 @@ class SummaryRow:
     @classmethod
     def of(cls, record: MaskRecord, status: str = OK, *, reused: bool = False) -> Self:
         return cls(status=status, reused=reused, **record.model_dump(include=set(_COLUMNS)))
+
+    @classmethod
+    def standing(cls, record: MaskRecord, results: ResultsFolder, manifest_digest: str) -> Self:
+        """Of a mask that was made earlier, in a study that now has that manifest."""
+        if record.manifest_digest != manifest_digest and not record.reviewed:
+            return cls.of(record, OUTDATED)
+        return cls.of(record, EDITED if results.is_edited(record) else OK)
+
+
+def saved_cells(results: ResultsFolder) -> list[Cells]:
+    """The rows of summary.csv as they stand, if there is one."""
+    path = results.out / SUMMARY
+    with explained(f"Cannot read {path}"):
+        header, *lines = (read_csv(path) if path.exists() else []) or [[]]
+    return [dict(zip(header, line, strict=False)) for line in lines if any(line)]
+
+
+def records_with_typed_reviews(results: ResultsFolder) -> list[MaskRecord]:
+    """What a person has typed under `reviewed` counts. An empty cell withdraws nothing, since it may be out of date."""
+    typed = {row.get("mask"): text for row in saved_cells(results) if (text := row.get("reviewed", "").strip())}
+    return [
+        record.changed(reviewed=text.casefold() not in _NO) if (text := typed.get(as_text(record.mask))) else record
+        for record in results.records()
+    ]
+
+
+def take_in_reviews(results: ResultsFolder) -> list[MaskRecord]:
+    """Store the typed reviews, in a folder that is claimed, and return all records."""
+    records = records_with_typed_reviews(results)
+    for record in records:
+        if record != results.record(record.mask):
+            results.save_record(record)
+    return records
 
 
 class Summary:
@@ -79,6 +114,11 @@ class Summary:
         self._rows[row.key] = row
         if time.monotonic() >= self._next_save:
             self.save()
+
+    def replace(self, rows: Iterable[SummaryRow]) -> None:
+        """Save these in place of the earlier rows."""
+        self._earlier = list(rows)
+        self.save()
 
     def save(self) -> None:
         start = time.monotonic()
@@ -132,7 +172,8 @@ class Summary:
 
 
 def _cells(row: SummaryRow) -> Cells:
-    return {name: "" if (value := getattr(row, name)) is None else str(as_text(value)) for name in _COLUMNS}
+    cells = {name: "" if (value := getattr(row, name)) is None else str(as_text(value)) for name in _COLUMNS}
+    return cells | {"reviewed": _YES * row.reviewed}
 
 
 def _identities(row: Cells) -> list[str | Key]:

@@ -33,6 +33,8 @@ class StepModel:
     """Whether the batches were only a sample, so that the last model predicts all of the image."""
     turns: bool = True
     """Whether its views may be turned, or only flipped."""
+    is_taught: bool = False
+    """Whether it has learnt from a user's marks. However far that moves the mask, it is no collapse."""
     serial: Hashable = field(default_factory=_serials.__next__)
     """Names its results in the image's cache."""
     collapsed: dict[int, bool] = field(default_factory=dict)

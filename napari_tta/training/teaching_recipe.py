@@ -1,0 +1,43 @@
+"""The tuned numbers of teaching. `benchmarks.teaching --split train` chose them."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+MARKED, HELD, ANYWHERE = "around marks", "on a held structure", "anywhere"
+
+
+@dataclass(frozen=True)
+class TeachingRecipe:
+    """How long and on which crops a network learns from marks, and what each pixel weighs. A marked one weighs 1."""
+
+    updates: int = 40
+    learning_rate: float = 1.5e-4
+    """Adam's. It falls to nothing over the second half."""
+    sides: dict[int, tuple[int, ...]] = field(default_factory=lambda: {2: (64, 96, 192), 3: (32, 64)})
+    """By the network's dimensions, the sides of a crop that are tried, in working pixels."""
+    pixels: dict[int, int] = field(default_factory=lambda: {2: 8 * 64**2, 3: 2 * 32**3})
+    """Of all the crops of one update."""
+    least_cropped_agreement: float = 0.8
+    """A smaller crop is used if the network's mask on it has this Dice with its mask on the largest."""
+    least_turned_agreement: float = 0.5
+    """Crops are flipped and turned if the network's mask of a turned one has this Dice with the plain mask."""
+    crop_kinds: tuple[str, ...] = (MARKED, MARKED, MARKED, HELD, MARKED, MARKED, MARKED, ANYWHERE)
+    """Where the crops lie, in turn."""
+    held_weight: float = 0.1
+    """Of an unmarked pixel."""
+    centreline_weight: float = 0.3
+    """Of an unmarked pixel on a held structure's centreline, whose loss would break that structure."""
+    free_rim: int = 2
+    """So many pixels around a drawn structure weigh nothing, since a stroke says nothing of width."""
+    gain: float = 0.15
+    """A crop's brightness varies by up to this natural logarithm."""
+
+    def for_images(self, count: int) -> "TeachingRecipe":
+        """Beyond three images, the updates grow with the square root of their number."""
+        return replace(self, updates=round(self.updates * math.sqrt(max(1, count / 3))))
+
+
+TEACHING = TeachingRecipe()
+"""For a new model."""
+MENDING = TeachingRecipe(updates=20, learning_rate=2e-4)
+"""For one image's mask, while the user waits."""
