@@ -4,10 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from napari_tta.batch.inputs.study_input import StudyInput
 from napari_tta.batch.results.folder import Manifest, MaskRecord, NeedsOverwrite, ResultsFolder
 from napari_tta.batch.results.naming import PlannedMask
 from napari_tta.batch.results.summary import SummaryRow
 from napari_tta.batch.spec import AdapterSpec, ModelReport
+from napari_tta.calibration.study import StudyCalibration
 
 RowCallback = Callable[[SummaryRow], None]
 """Called from any thread, but one call at a time."""
@@ -51,5 +53,7 @@ class Executor(Protocol):
     """Loads the model, and then adapts it to streams of inputs."""
 
     def load_model(self, spec: AdapterSpec) -> ModelReport: ...
+
+    def calibrate(self, spec: AdapterSpec, inputs: list[StudyInput]) -> StudyCalibration | None: ...
 
     def work(self, plan: StudyPlan, streams: list[list[PlannedMask]], report: RowCallback) -> None: ...

@@ -88,6 +88,7 @@ class AdapterSpec:
             settings=self.settings_digest(version),
             tile=model.tile,
             tile_fits_memory=not self.settings.resolved().tile,
+            calibration=self.settings.calibration,
         )
 
     def settings_digest(self, version: int) -> str:

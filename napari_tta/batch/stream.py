@@ -41,10 +41,12 @@ class _Position:
 
 @dataclass(frozen=True)
 class _Segmentation:
-    """One input's mask on its own grid, with its ADIC and the stream's state after it."""
+    """One input's mask on its own grid, with its ADIC, its verdict and the stream's state after it."""
 
     mask: Scan
     quality: float
+    words: dict[str, str]
+    """The record's verdict, reason and notes."""
     seconds: float
     state: StreamState
     marks_digest: str = ""
@@ -77,6 +79,7 @@ class _Stream:
         self._adapter, self._plan, self._report, self._saver = adapter, plan, report, saver
         # The folder's own tile, so that masks do not depend on what memory is free today, or on this worker.
         self._settings = plan.spec.settings.resolved().changed(tile=plan.manifest.tile)
+        adapter.study_calibration = plan.manifest.calibration
         self._position = self._before_unsaved = _Position(plan.manifest.digest, StreamState())
         first_mask = next((planned.mask for planned in planned_masks if planned.mask), "")
         self._snapshot_path = plan.results.snapshot_path(first_mask)
@@ -182,7 +185,8 @@ class _Stream:
         try:
             run = adapter.adapt(scan, marks=marks)
             mask, quality = run.image.scan.on_grid(run.mask), run.quality
-            return _Segmentation(mask, quality, time.perf_counter() - start, adapter.carried())
+            words = {"verdict": run.verdict, "reason": run.verdict_reason, "notes": " ".join(run.known_notes)}
+            return _Segmentation(mask, quality, words, time.perf_counter() - start, adapter.carried())
         finally:
             adapter.reset()
 
@@ -197,6 +201,7 @@ class _Stream:
                 input_digest=planned.input.digest,
                 lineage=lineage,
                 adic=round(result.quality, 4),
+                **result.words,
                 components=MaskSeries.of(result.mask).components(self._adapter.model.card.mask_values[0]),
                 seconds=round(result.seconds, 2),
                 version=PACKAGE_VERSION,

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from napari_tta.batch.calibration import spread_inputs
 from napari_tta.batch.digests import digest_of
 from napari_tta.batch.inputs.discovery import find_files
 from napari_tta.batch.inputs.grouping import as_study_inputs
@@ -71,6 +72,8 @@ class Study:
             plan = StudyPlan(spec, self._manifest(spec, model, overwrite), results, overwrite)
             if not overwrite:
                 _refuse_conflicts(plan, planned_masks, check)
+            if plan.manifest != results.manifest() or not results.records():
+                plan = _calibrated(plan, executor, planned_masks)
             with ending_on_disk_failure(results.out / SETTINGS):
                 settings = _settings_file(plan, model)
                 self._keep_edited_settings(settings, progress)
@@ -92,8 +95,10 @@ class Study:
             reason = ""
         elif (wanted := spec.manifest(model, earlier.format_version)).model != earlier.model:
             reason = f"{out} holds results from other weights or another model card"
-        elif earlier.settings == wanted.settings and (
-            earlier.tile == wanted.tile or (earlier.tile_fits_memory and wanted.tile_fits_memory)
+        elif (
+            earlier.settings == wanted.settings
+            and wanted.calibration in (None, earlier.calibration)
+            and (earlier.tile == wanted.tile or (earlier.tile_fits_memory and wanted.tile_fits_memory))
         ):
             return earlier
         else:
@@ -142,6 +147,14 @@ class Study:
             summary.save()
 
 
+def _calibrated(plan: StudyPlan, executor: Executor, planned_masks: list[PlannedMask]) -> StudyPlan:
+    """The plan of a study that begins now, with the choice for all its images, unless the settings bring one."""
+    inputs = spread_inputs([planned.input for planned in planned_masks])
+    if plan.manifest.calibration or not (inputs and plan.spec.settings.resolved().calibrate):
+        return plan
+    return replace(plan, manifest=plan.manifest.changed(calibration=executor.calibrate(plan.spec, inputs)))
+
+
 def _settings_fingerprint(path: Path) -> str:
     """Of what the file means, however it is laid out."""
     try:
@@ -155,7 +168,8 @@ def _settings_file(plan: StudyPlan, model: ModelReport) -> SettingsFile:
     chosen = plan.spec.settings
     version = min(chosen.format_version, plan.manifest.format_version)
     values = chosen.values_in(version) | {"tile": plan.manifest.tile}
-    return chosen.changed(format_version=version, preset="default", settings=values, card=model.overrides)
+    fixed = {"settings": values, "card": model.overrides, "calibration": plan.manifest.calibration}
+    return chosen.changed(format_version=version, preset="default", **fixed)
 
 
 def _refuse_conflicts(plan: StudyPlan, planned_masks: list[PlannedMask], check: Callable[[], None]) -> None:

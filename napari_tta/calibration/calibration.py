@@ -3,15 +3,19 @@
 from copy import copy
 from functools import cached_property
 
+import torch
+
 from napari_tta.calibration.pace import rate_share
 from napari_tta.calibration.probe import Probe
 from napari_tta.calibration.ranges import Fields
 from napari_tta.calibration.search import Search
 from napari_tta.calibration.study import StudyCalibration
-from napari_tta.calibration.tuning import SLOWEST_RATE_SHARE
+from napari_tta.calibration.tuning import SLOWEST_RATE_SHARE, SPARSE_MAX_COVERED, SPARSE_SHARE
 from napari_tta.io.scan import Scan
 from napari_tta.models.card import ModelCard
 from napari_tta.models.runtime.network import Network
+
+_LEVELLED: Fields = {"normalize": "robust", "preprocess": None}
 
 
 class Calibration:
@@ -37,8 +41,7 @@ class Calibration:
     @cached_property
     def fields(self) -> Fields:
         """The fields of the card that were chosen. Given to `load_model`, they pin this choice."""
-        card = self.network.card
-        if not (self.chooses and (card.leaves_zoom_open or card.leaves_range_open or card.leaves_polarity_open)):
+        if not self._open_fields:
             return {}
         return self._shared.card if self._shared else self._search.best_fields
 
@@ -77,13 +80,24 @@ class Calibration:
         moved.__dict__.pop("_search", None)
         return moved
 
+    def is_on_noise(self, covered: float) -> bool:
+        """Whether a mask of that share of the image is far more than what stands out in it. Such junk can be steady."""
+        if covered <= SPARSE_SHARE:
+            return False
+        probe = self._search.probe
+        if probe.is_sparse and covered > SPARSE_MAX_COVERED:
+            return True
+        return probe.is_blank(self.card if self.card.is_robust else self.card.changed(**_LEVELLED))
+
     def is_like(self, other: "Calibration") -> bool:
         """Whether both make the same choices, given that they prepared the same input."""
         return (self.fields, self.study) == (other.fields, other.study)
 
     def for_study(self, *, with_statistics: bool) -> StudyCalibration:
         share = self.test_share if with_statistics else None
-        return StudyCalibration(appearance=self._search.probe.appearance, card=self.fields, test_statistics=share)
+        return StudyCalibration(
+            weights=self._checksum, appearance=self._search.probe.appearance, card=self.fields, test_statistics=share
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -99,7 +113,27 @@ class Calibration:
 
     @cached_property
     def _shared(self) -> StudyCalibration | None:
-        return self.study if self.study and self.study.appearance.is_like(self._search.probe.appearance) else None
+        """The study's choice is for one network, and never replaces what a user has stated since."""
+        study = self.study
+        if not study or study.card.keys() != self._open_fields or study.weights != self._checksum:
+            return None
+        return study if study.appearance.is_like(self._search.probe.appearance) else None
+
+    @property
+    def _open_fields(self) -> set[str]:
+        return open_fields(self.network.card) if self.chooses else set()
+
+    @property
+    def _checksum(self) -> int:
+        """The same for any order of the weights, which differs between devices."""
+        return int(self.network.source_weights.view(torch.int32).sum())
+
+
+def open_fields(card: ModelCard) -> set[str]:
+    """The fields that the card leaves to calibration."""
+    is_open = {"zoom": card.leaves_zoom_open, "invert": card.leaves_polarity_open}
+    is_open |= dict.fromkeys(("normalize", "mean", "std"), card.leaves_range_open)
+    return {name for name in is_open if is_open[name]}
 
 
 def describe(fields: Fields) -> str:

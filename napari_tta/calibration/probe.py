@@ -20,6 +20,7 @@ from napari_tta.preprocessing.prepared import pooled_scaling, spread_boxes, with
 from napari_tta.preprocessing.resampling import area_resize
 
 _COARSE_CELLS = 32
+_SAMPLED_VALUES = 2**15
 
 
 class Probe:
@@ -43,7 +44,25 @@ class Probe:
     @cached_property
     def appearance(self) -> Appearance:
         """A volume's side is the shorter of its two longest."""
-        return Appearance.of(self.parts, sorted(self.grid.sample_shape)[-2])
+        black, middle, white = np.percentile(self._values, [0.1, 50, 99.9])
+        return Appearance(
+            channels=self.parts[0].sizes.get("C", 1),
+            side=sorted(self.grid.sample_shape)[-2],
+            spacing=self.parts[0].geometry.step("X"),
+            ground=round((middle - black) / ((white - black) or 1), 3),
+        )
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether nearly all of the image is background."""
+        away = np.abs(self._values - np.median(self._values))
+        return bool((away > np.percentile(away, 99.9) / 4).mean() < tuning.SPARSE_SHARE)
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        some = [part.data.ravel()[:: part.data.size // _SAMPLED_VALUES | 1] for part in self.parts]
+        values = np.concatenate(some).real.astype(float)
+        return values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
 
     def is_like(self, other: "Probe") -> bool:
         if self.grid != other.grid or self.parts[0].rgb != other.parts[0].rgb:

@@ -19,6 +19,9 @@ _UNIT_MAX_MEAN = 4
 
 def candidate_ranges(network: Network, standardized: Tensor) -> tuple[list[Fields], list[Fields]]:
     """The likely ranges and the other usual ones. `standardized` is a batch of mean 0 and standard deviation 1."""
+    if not len(standardized):  # The parts that were read are blank, but the rest of the image may not be.
+        card = network.card
+        standardized = torch.linspace(-1.7, 1.7, _FLAT_SIDE).expand(1, card.channels, *[_FLAT_SIDE] * card.dimensions)
     trained = _training_moments(network, standardized) if network.anatomy.batch_norms else None
     if trained is None:
         return [STANDARD], [_UNIT, _BYTES]

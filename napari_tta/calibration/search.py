@@ -50,7 +50,7 @@ class Search:
             doublings = max(0, math.log2(self._swelling(fields, share)))
             return self.trial(fields, share).confidence - tuning.SWELLING_COST * doublings
 
-        return max(SHARES, key=merit)
+        return 0.0 if self._floods(fields) else max(SHARES, key=merit)
 
     def trial(self, fields: Fields, share: float) -> Trial:
         key = repr(sorted(fields.items())), share if self.network.anatomy.batch_norms else 0
@@ -74,7 +74,7 @@ class Search:
         """A sparse image's own statistics turn its noise into structure, and then no trial with them tells anything."""
         stored, measured = (self.trial(fields, share) for share in (0, tuning.TRIAL_SHARE))
         is_swollen = self._swelling(fields, tuning.TRIAL_SHARE) > tuning.FLOOD_SWELLING
-        return is_swollen and stored.confidence > measured.confidence
+        return is_swollen and (self.probe.is_sparse or stored.confidence > measured.confidence)
 
     def _score(self, fields: Fields, share: float) -> float:
         return self.trial(fields, share).score - tuning.ZOOM_COST * abs(math.log2(fields.get("zoom", 1)))
@@ -87,7 +87,7 @@ class Search:
             others: list[Fields] = []
             if card.leaves_range_open:
                 standardized = self.probe.batch(self.card_with(STANDARD | polarity | scale))
-                likely, others = candidate_ranges(self.network, standardized) if len(standardized) else ([STANDARD], [])
+                likely, others = candidate_ranges(self.network, standardized)
             darkness = max(0, 1 - 2 * self.probe.appearance.ground)
             margin = (tuning.UNUSUAL_MARGIN + tuning.DARK_GROUND_MARGIN * darkness) * polarity.get("invert", 0)
             feedings += [(one | polarity, margin) for one in likely]

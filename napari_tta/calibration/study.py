@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from statistics import median_low
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, field_validator
 
 from napari_tta.calibration import tuning
-from napari_tta.io.scan import Scan
 
 CHOSEN_FIELDS = ("zoom", "normalize", "mean", "std", "invert")
 """The fields of a card that calibration may choose."""
@@ -27,14 +25,6 @@ class Appearance(BaseModel):
     ground: float
     """Where its median lies, from 0 at black to 1 at white."""
 
-    @classmethod
-    def of(cls, parts: Sequence[Scan], side: int) -> Self:
-        values = np.concatenate([part.data.ravel()[:: part.data.size // 2**14 | 1] for part in parts]).astype(float)
-        values = values[np.isfinite(values)]
-        black, middle, white = np.percentile(values, [0.1, 50, 99.9]) if values.size else (0, 0, 0)
-        ground = round((middle - black) / ((white - black) or 1), 3)
-        return cls(channels=parts[0].sizes.get("C", 1), side=side, spacing=parts[0].geometry.step("X"), ground=ground)
-
     def is_like(self, other: "Appearance") -> bool:
         return (
             self.channels == other.channels
@@ -49,6 +39,8 @@ class StudyCalibration(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    weights: int
+    """A checksum of the network for which it was chosen."""
     appearance: Appearance
     card: dict[str, Any]
     """The chosen fields of the model's card."""

@@ -47,7 +47,12 @@ By judgement, on the two-photon train stacks.
 SWELLING_COST = 0.01
 """Taken from the confidence of measured statistics for each doubling of the mask that they cause. Train splits."""
 FLOOD_SWELLING = 4
-"""Measured statistics flood an image if they swell its mask more than this, and lower the confidence. By judgement."""
+"""Measured statistics flood an image if they swell its mask more than this, where it is sparse or confidence falls.
+
+By judgement, on dendrites cut down to a corner of a noisy frame.
+"""
+SPARSE_SHARE = 0.01
+"""In a sparse image less than this share of the pixels is a quarter of the way from the median to the extreme."""
 
 # The pace of learning (pace.py). Chosen on train splits, after test scores had shown harm; `benchmarks/accuracy`.
 
@@ -62,6 +67,8 @@ FAMILIAR_RATE_SHARE = 0.25
 
 # A study (study.py). By judgement.
 
+STUDY_IMAGES, STUDY_IMAGES_OF_MANY, STUDY_MANY = 3, 5, 50
+"""A study chooses from the first number of images, or from the second if it has at least the third."""
 ALIKE_SIDE_RATIO, ALIKE_SPACING_RATIO = 1.5, 1.3
 """Images are alike if their shorter sides, and their pixel sizes, are within these factors."""
 ALIKE_GROUND = 0.35
@@ -75,5 +82,7 @@ VERDICT_ZOOM = 0.84
 """The mask is sought again on the image at this size."""
 GOOD_SUPPORT, FAILED_SUPPORT = 0.81, 0.68
 """A mask is good from the first support on, and has failed under the second. Train splits."""
+SPARSE_MAX_COVERED = 0.08
+"""A mask that covers more of a sparse image has failed. By judgement."""
 FLOODED_SHARE = 0.7
 """A mask that covers more of the image is never called good. By judgement."""

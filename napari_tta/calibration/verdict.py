@@ -37,13 +37,17 @@ def support(tallies: Tensor) -> float:
     return float((weights * given / sizes.clamp_min(1)).sum() / weights.sum()) if sizes.any() else 0.0
 
 
-def judge(support: float, covered: float, *, is_blank: bool, has_collapsed: bool, was_calibrated: bool) -> Judgement:
+def judge(
+    support: float, covered: float, *, is_blank: bool, is_on_noise: bool, has_collapsed: bool, was_calibrated: bool
+) -> Judgement:
     """`covered` is the mask's share of the image."""
     advice = "try another model" if was_calibrated else "try auto for the size and the normalisation, or another model"
     if is_blank:
         return Judgement("check", "The image holds nothing but noise, so the mask is empty: check the channel.")
     if not covered:
         return Judgement("failed", f"The model finds nothing in this image: if there is something to find, {advice}.")
+    if is_on_noise:
+        return Judgement("failed", f"The mask covers {covered:.0%} of an image that is nearly all noise: {advice}.")
     if support < tuning.FAILED_SUPPORT:
         return Judgement("failed", f"The model draws another mask when the image is slightly resized: {advice}.")
     if covered > tuning.FLOODED_SHARE:

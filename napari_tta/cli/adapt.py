@@ -70,7 +70,7 @@ def adapt(
     study = Study(AdapterSpec(model, chosen, weights, trust, device, precision), inputs, out, stacks=stack)
     study.spec(overwrite=overwrite).settings.resolved()  # A wrong setting shows before workers and the model load.
     with _executor(workers, scheduler, device) as executor, options.progress_bar(estimates=False) as bar:
-        line = bar.add_task("Loading the model", total=None)
+        line, told = bar.add_task("Loading the model", total=None), {""}
 
         def began(planned_masks: "list[PlannedMask]", loaded: "ModelReport") -> None:
             _say(loaded.remarks, err=True)
@@ -78,6 +78,9 @@ def adapt(
 
         def report(row: "SummaryRow", progress: "Progress") -> None:
             bar.update(line, description=str(progress), completed=progress.done)
+            if row.notes not in told and not row.reused:
+                told.add(row.notes)
+                _say(f"{row.mask}: {row.notes}", err=True)
             _say(f"[{progress}] {_outcome(row, out)}", err=not row.mask)
             _say_notes(progress)
 
@@ -92,7 +95,9 @@ def _outcome(row: "SummaryRow", out: Path) -> str:
 
     if not row.mask:
         return f"{row.input}{f' ({row.image})' * bool(row.image)}: {row.status}"
-    return f"{out / row.mask} (ADIC {row.adic:.2f}{', kept' * row.reused}{' with your edits' * (row.status == EDITED)})"
+    kept = ", kept" * row.reused + " with your edits" * (row.status == EDITED)
+    verdict = f" {row.verdict}" * bool(row.verdict) + f". {row.reason}" * (row.verdict in ("check", "failed"))
+    return f"{out / row.mask} (ADIC {row.adic:.2f}{kept}){verdict}"
 
 
 def _say_notes(progress: "Progress") -> None:

@@ -1,6 +1,7 @@
 """The one way in to the engine, for Python, the command line and the docks."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -11,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from napari_tta.calibration.calibration import Calibration
+from napari_tta.calibration.calibration import Calibration, open_fields
 from napari_tta.calibration.study import StudyCalibration, common_calibration
 from napari_tta.engine.devices.fallback import DeviceFallback
 from napari_tta.engine.devices.graphs import Replayer
@@ -113,24 +114,28 @@ class Adapter:
         return iter(self.start(image, axes, spacing=spacing, region=region, channel=channel, marks=marks))
 
     def calibrate(
-        self, images: Iterable[Image], axes: str | None = None, *, channel: Channel | None = None
+        self,
+        images: Iterable[Image],
+        axes: str | None = None,
+        *,
+        channel: Channel | None = None,
+        skip_unusable: bool = False,
     ) -> StudyCalibration | None:
         """Choose the range, polarity, zoom and statistics once, from a few images, for all later ones like them.
 
         Nothing is chosen if most of these images are unlike each other, or if nothing is left open.
         """
-        checks, each = getattr(self.settings, "check_statistics", False), []
+        checks = getattr(self.settings, "check_statistics", False) and bool(self.network.anatomy.batch_norms)
 
         def calibrated(scan: Scan) -> list[StudyCalibration]:
             one = Calibration(self.network, scan, chooses=self.settings.calibrate)
-            return [one.for_study(with_statistics=checks)] if (one.fields or checks) and not one.is_blank else []
+            return [] if one.is_blank else [one.for_study(with_statistics=checks)]
 
-        for image in images:
-            with explained("Cannot calibrate"):
+        each = []
+        for image in images if checks or (self.settings.calibrate and open_fields(self.model.card)) else ():
+            with suppress(*[TTAError] * skip_unusable), explained("Cannot calibrate"):
                 each += self._fallback.retrying(partial(calibrated, self.read(image, axes, channel=channel)))
-        self.study_calibration = common_calibration(
-            [one for one in each if one.card or one.test_statistics is not None]
-        )
+        self.study_calibration = common_calibration(each)
         return self.study_calibration
 
     def reset(self) -> None:

@@ -201,6 +201,7 @@ class Step:
             self.support if covered else 0,
             covered,
             is_blank=not self._batched.layout.batches,
+            is_on_noise=self._batched.calibration.is_on_noise(covered) and not self.image.box,
             has_collapsed=self.has_collapsed,
             was_calibrated="normalize" in self._batched.calibration.fields or self.card.is_robust,
         )

@@ -14,12 +14,13 @@ from tests import samples
 
 # At this rate, a mask shows which images came before it.
 CONTINUAL = {"method": "tegda", "preset": "paper", "learning_rate": 0.01, "dropout_passes": 2}
+PLAIN = {"size": None, "normalize": "dtype"}
 
 
 def save_model(module, folder, **card):
     path = folder / "tiny.pt"
     torch.save(module.state_dict(), path)
-    (folder / "tiny.pt.card.json").write_text(json.dumps({"factory": f"{samples.__file__}:TinyUNet", **card}))
+    (folder / "tiny.pt.card.json").write_text(json.dumps({"factory": f"{samples.__file__}:TinyUNet"} | PLAIN | card))
     return path
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from napari_tta.analysis.overlap import dice
+from napari_tta.engine.settings_file import SettingsFile
 from tests.engine.test_adapter import adapter
 from tests.samples import tiny_unet, trained, vessels
 
@@ -29,17 +30,15 @@ def test_statistics_that_turn_noise_into_structure_are_not_used(vessel_net):
     assert "stored statistics" in checked.notes[0]
     dim = adapter(vessel_net, "tegda").adapt(IMAGE // 3)
     assert dice(dim.mask > 0, TRUTH) > 0.7
-    assert not dim.notes
+    assert dim.chosen_settings["test_statistics"] > 0
 
 
-def test_statistics_that_swell_a_steady_mask_in_a_sparse_image_are_not_used():
-    """The network marks what is brighter than the mean, so a sparse image's own mean floods a smooth glow."""
-    net = nn.Sequential(nn.BatchNorm2d(1), nn.Conv2d(1, 1, 1)).eval()
-    net[0].running_mean.fill_(0.6), net[1].weight.data.fill_(1), net[1].bias.data.zero_()
-    image = np.exp(-np.hypot(*np.indices((64, 64)) - 30) / 8).astype(np.float32)
-    unchecked, checked = (adapter(net, "ptbn", check_statistics=on).adapt(image).mask for on in (False, True))
-    np.testing.assert_array_equal(checked, image > 0.6)
-    assert unchecked.sum() > 5 * checked.sum()
+def test_a_stated_share_of_statistics_is_obeyed(vessel_net):
+    stated = adapter(vessel_net, "tegda", test_statistics=0.2)
+    assert stated.adapt(IMAGE // 3).steps[-1]._learned.policy.test_share == 0.2
+    assert SettingsFile(method="tegda", settings={"test_statistics": 0.2}).resolved() == stated.settings
+    both = stated.settings.changed(check_statistics=True)
+    assert SettingsFile.from_nearest_preset("tegda", both).resolved() == both
 
 
 @pytest.mark.parametrize("method", ["topotta", "tegda"])

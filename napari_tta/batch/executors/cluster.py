@@ -9,10 +9,12 @@ from typing import Any
 from uuid import uuid4
 
 from napari_tta.batch.executors import remote
+from napari_tta.batch.inputs.study_input import StudyInput
 from napari_tta.batch.plan import RowCallback, StudyPlan
 from napari_tta.batch.results.naming import PlannedMask
 from napari_tta.batch.results.summary import SummaryRow
 from napari_tta.batch.spec import AdapterSpec, ModelReport
+from napari_tta.calibration.study import StudyCalibration
 from napari_tta.errors import TTAError, explained
 
 _LOOPBACK = "127.0.0.1"
@@ -78,6 +80,10 @@ class ClusterExecutor:
     def load_model(self, spec: AdapterSpec) -> ModelReport:
         with explained("A worker cannot load the model"):
             return _unwrapped(self.client.submit(remote.load_model, self._context, spec, pure=False).result())
+
+    def calibrate(self, spec: AdapterSpec, inputs: list[StudyInput]) -> StudyCalibration | None:
+        with explained("A worker cannot calibrate"):
+            return _unwrapped(self.client.submit(remote.calibrate, self._context, spec, inputs, pure=False).result())
 
     def work(self, plan: StudyPlan, streams: list[list[PlannedMask]], report: RowCallback) -> None:
         units = streams if plan.spec.settings.resolved().is_continual else self._even_units(streams)

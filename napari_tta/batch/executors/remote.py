@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 from threading import Lock
 from typing import TYPE_CHECKING
 
+from napari_tta.batch.calibration import calibrate_on
+from napari_tta.batch.inputs.study_input import StudyInput
 from napari_tta.batch.plan import StudyPlan
 from napari_tta.batch.results.naming import PlannedMask
 from napari_tta.batch.results.summary import SummaryRow
 from napari_tta.batch.spec import AdapterSpec, ModelReport
+from napari_tta.calibration.study import StudyCalibration
 from napari_tta.errors import Stopped, TTAError
 
 if TYPE_CHECKING:
@@ -50,6 +53,14 @@ def load_model(context: RunContext, spec: AdapterSpec) -> ModelReport | Refusal:
     with _device:
         try:
             return _load(context, spec)[1]
+        except TTAError as error:
+            return Refusal(str(error))
+
+
+def calibrate(context: RunContext, spec: AdapterSpec, inputs: list[StudyInput]) -> StudyCalibration | Refusal | None:
+    with _device:
+        try:
+            return calibrate_on(_load(context, spec)[0], spec.settings, inputs)
         except TTAError as error:
             return Refusal(str(error))
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 
 from napari_tta.batch.digests import digest_of, file_digest
+from napari_tta.calibration.study import StudyCalibration
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.atomic import atomically, write_text
 from napari_tta.io.files import split_name, write_mask
@@ -49,6 +50,8 @@ class Manifest(Stored):
     tile: int
     tile_fits_memory: bool
     """Otherwise the user chose it."""
+    calibration: StudyCalibration | None = None
+    """What was chosen once, when the study began."""
 
     @classmethod
     def migrated(cls, fields: dict[str, Any]) -> dict[str, Any]:
@@ -57,7 +60,9 @@ class Manifest(Stored):
 
     @property
     def digest(self) -> str:
-        return digest_of(self.model, self.settings, self.tile)
+        return digest_of(
+            self.model, self.settings, self.tile, *[self.calibration.model_dump()] if self.calibration else []
+        )
 
 
 class MaskRecord(Stored):
@@ -73,6 +78,10 @@ class MaskRecord(Stored):
     """A hash of the manifest and of the images before this one in a continual stream."""
     mask_digest: str = ""
     adic: float
+    verdict: str = ""
+    """good, check or failed. The first release gave none."""
+    reason: str = ""
+    notes: str = ""
     components: int
     seconds: float
     version: str = "0.1.0"

@@ -13,7 +13,21 @@ from napari_tta.errors import TTAError, explained
 from napari_tta.io.tables import as_text, read_csv, write_csv
 
 OK, EDITED, OUTDATED = "ok", "edited since, and kept", "made with other settings or weights"
-_COLUMNS = ("input", "mask", "adic", "components", "seconds", "status", "version", "image", "kept_as", "reviewed")
+_COLUMNS = (
+    "input",
+    "mask",
+    "adic",
+    "components",
+    "seconds",
+    "status",
+    "version",
+    "image",
+    "kept_as",
+    "reviewed",
+    "verdict",
+    "reason",
+    "notes",
+)
 _YES, _NO = "yes", ("no", "n", "false", "0")
 _LEAST_PAUSE_SECONDS = 2
 _PAUSE_PER_SAVE = 100
@@ -43,6 +57,12 @@ class SummaryRow:
     kept_as: str = ""
     """Where the person's file went that stood in the mask's place."""
     reviewed: bool = False
+    verdict: str = ""
+    """good, check or failed."""
+    reason: str = ""
+    """One sentence of why, and of what to try."""
+    notes: str = ""
+    """What was chosen for this image."""
 
     @property
     def key(self) -> Key:
