@@ -16,7 +16,7 @@ PROBE_PASS_PIXELS = {2: 2**20, 3: 2**19}
 
 # The score of a trial (trials.py).
 
-DOUBTFUL_PIXELS = 50
+DOUBTFUL_PIXELS = 150
 """So many pixels of probability one half are added to a mask, so that a few sure ones prove little. Train splits."""
 STRANGENESS_WEIGHT = 0.08
 """The weight of the mean absolute log ratio between measured and stored batch norm variances. Train splits."""
@@ -44,7 +44,7 @@ DARK_GROUND_MARGIN = 0.08
 
 By judgement, on the two-photon train stacks.
 """
-SWELLING_COST = 0.01
+SWELLING_COST = 0.02
 """Taken from the confidence of measured statistics for each doubling of the mask that they cause. Train splits."""
 FLOOD_SWELLING = 4
 """Measured statistics flood an image if they swell its mask more than this, where it is sparse or confidence falls.
