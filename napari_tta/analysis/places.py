@@ -122,7 +122,7 @@ class _Pieces:
 
 
 class _LooseEnds:
-    """The tips of a mask's centrelines, which are those that `trace` finds.
+    """The free ends of a mask's centrelines, which are those that `trace` finds.
 
     For each: its number among the centrelines' points, its point in the spacing's unit, a pixel of the mask
     beside it, the unit vector in which it heads, and its branch's width.
@@ -132,7 +132,8 @@ class _LooseEnds:
         graph = SkeletonGraph(PixelSet.of(mask), np.asarray(spacing, float))
         self.lines = lines = centrelines_of(graph, {})
         self.mask = mask | _drawn(graph.skeleton)  # A centreline may run through a pinhole.
-        self.numbers, self.headings = lines.paths.ends[lines.is_tip], lines.headings[lines.is_tip]
+        is_free = lines.degrees[lines.nodes] == 1
+        self.numbers, self.headings = lines.paths.ends[is_free], lines.headings[is_free]
         self.points, self.pixels = lines.paths.points[self.numbers], lines.pixels[self.numbers]
         self.widths = lines.paths.means(lines.widths)[lines.paths.owners[self.numbers]]
 

@@ -35,9 +35,11 @@ STEPS_PER_RADIUS = 4
 """A thick tube's path is sampled only so finely, and so is smoothed more."""
 MOST_ANISOTROPY = 10
 """Paths are sampled at the finest spacing, but no more than so many times in a step along the coarsest axis."""
+LEAVING_SLOPE = 0.05
+"""An end that touches the field's edge leaves the field if it heads towards that edge by at least this cosine."""
 FLAT_END_DROP = 0.16
 """An end is cut flat if its shoulders lie less than so many radii behind its middle. A round one's lie 0.34."""
-FLAT_END_PIXELS = 2.75
+FLAT_END_PIXELS = 2.25
 """The least radius at which a flat end can be told from a round one, along the coarsest axis."""
 PROFILE_POINTS = 24
 """Intensity profiles are averaged over so many points of a path, against noise."""
@@ -56,8 +58,8 @@ SOMA_PIXELS = 4.5
 """The least radius of a soma."""
 SOMA_SHARE = 0.6
 """A further soma has at least this share of the largest one's radius."""
-LUMP_CUBES = 2.0
-"""A class that is no larger than so many cubes of its own thickness is a lump, and is not even thinned."""
+LUMP_WIDTHS = 2.0
+"""A class that is in all no longer than so many of its widths is a lump, and is not even thinned."""
 TUBE_WIDTHS = 3.5
 """A piece is a tube if its centrelines are so many times as long as it is wide."""
 COMPACT_FILL = 0.1

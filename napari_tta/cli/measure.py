@@ -15,6 +15,10 @@ def measure(
     images: Annotated[
         Path | None, Option(help="The folder of the masks' images, for diameters. A study's own are found without it.")
     ] = None,
+    channel: Annotated[
+        str | None,
+        Option(metavar="INDEX|NAME", help="Of the images.", show_default="the one that shows the tubes best"),
+    ] = None,
     spacing: Annotated[
         str | None, Option(metavar="[Z,]Y,X", help="The size of a pixel, in the order of the mask's axes.")
     ] = None,
@@ -40,6 +44,7 @@ def measure(
     tables = StudyTables(
         out,
         sholl_step,
+        channel,
         spacing=steps[0] if len(steps) == 1 else steps or None,
         unit=unit,
         axes=axes,

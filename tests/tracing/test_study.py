@@ -54,7 +54,7 @@ def test_units_are_converted_or_kept_apart():
 def test_a_summary_gives_the_verdict_and_the_image(tmp_path):
     save("masks/a.png", LINE)
     save("masks/a_mask.png", ndimage.binary_dilation(LINE, iterations=2))
-    (tmp_path / "masks/summary.csv").write_text(f"input,mask,verdict\n{tmp_path / 'masks/a.png'},a_mask.png,check\n")
+    (tmp_path / "masks/summary.csv").write_text(f"input;mask;verdict\n{tmp_path / 'masks/a.png'};a_mask.png;check\n")
     assert measure("masks").code == 0
     ((_, image),), ((_, branch),) = (pd.read_csv(f"out/{name}.csv").iterrows() for name in ("images", "branches"))
     assert (image["verdict"], branch["verdict"], image["diameter_from"]) == ("check", "check", "image")

@@ -96,6 +96,12 @@ def test_an_end_at_the_border_or_at_a_regions_edge_is_no_tip():
     assert summary["length_density"] == pytest.approx(61 / (4 * 40 * 120), rel=0.03)
 
 
+@pytest.mark.parametrize("degrees", [10, 20, 35, 60])
+def test_a_tube_that_leaves_at_a_slant_has_one_tip(degrees):
+    way = 400 * np.array([-np.sin(np.radians(degrees)), np.cos(np.radians(degrees))])
+    assert counts(lines((70, 340), ((50, 20), np.add((50, 20), way)), radius=4)) == (0, 1, 1, 1, 0)
+
+
 def test_a_density_is_over_the_field_of_view_only_where_there_is_one():
     disc = np.hypot(*np.indices(FORK.shape) - 59.5) < 58
     photo = np.where(FORK, 90, 150) * disc + 5
@@ -118,7 +124,8 @@ def test_nothing_a_pixel_and_a_block_have_a_size_and_no_length(ndim, side, tmp_p
     assert "length_mm" in pd.read_csv(*graph.save(tmp_path / "branches.csv"))
 
 
-def test_a_shell_is_no_tube():
+def test_a_slab_or_a_shell_is_no_tube():
+    assert not tta.trace(np.ones((6, 50, 50))).summary["tubular"]
     shell = np.abs(np.linalg.norm(np.indices((30, 50, 50)) - np.reshape([0, 25, 25], (3, 1, 1, 1)), axis=0) - 20) < 2
     assert not tta.trace(shell).summary["tubular"]
 

@@ -14,6 +14,7 @@ from napari_tta.analysis.tuning import (
     FLAT_END_PIXELS,
     FORK_RADII,
     JUNCTION_RADII,
+    LEAVING_SLOPE,
     MOST_ANISOTROPY,
     SMOOTHING_PIXELS,
     STEPS_PER_RADIUS,
@@ -111,7 +112,11 @@ def centrelines_of(graph: SkeletonGraph, roots: dict[int, float], field: np.ndar
     points[free], is_cut[is_free] = _tube_ends(
         graph, points[free], headings[is_free], radii[is_free], least[is_free], field
     )
-    is_cut |= is_free & _is_outside(graph.points[end_pixels] + headings * spacing, spacing, graph.mask.shape, field)
+    # A tube that leaves at a slant ends in a wedge, which touches the edge with its side.
+    past_surface = (
+        np.sign(headings) * (np.abs(headings) >= LEAVING_SLOPE) * (graph.depths[end_pixels, None] + 0.9 * spacing)
+    )
+    is_cut |= _is_outside(graph.points[end_pixels] + past_surface, spacing, graph.mask.shape, field)
 
     points = points.clip(-spacing / 2, (np.array(graph.mask.shape) - 0.5) * spacing)
     node_points[nodes[is_free]] = points[free]

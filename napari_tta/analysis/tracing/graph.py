@@ -148,11 +148,13 @@ class SkeletonGraph:
         start, stop = edge.path[0], edge.path[-1]
         if start == stop or min(len(self.edges_at[start]), len(self.edges_at[stop])) < 3:
             return ()
-        arms = (other.depth for node in (start, stop) for other in self.edges_at[node] if other is not edge)
-        is_swollen = min(self._depths[start], self._depths[stop]) > CROSSING_SWELLING * max(arms)
         # Earlier merges count towards the length, or a row of branch points would roll up into one.
         span = edge.length + self._spreads.get(start, 0) + self._spreads.get(stop, 0)
-        if span > (self._depths[start] + self._depths[stop]) * (CROSSING_REACH if is_swollen else 1):
+        depths = self._depths[start], self._depths[stop]
+        if span > CROSSING_REACH * sum(depths):
+            return ()
+        arms = (other.depth for node in (start, stop) for other in self.edges_at[node] if other is not edge)
+        if span > sum(depths) and min(depths) <= CROSSING_SWELLING * max(arms):
             return ()
         self._contract(edge, middle := edge.path[len(edge.path) // 2])
         self._spreads[middle] = max(

@@ -12,7 +12,7 @@ from napari_tta.analysis.tracing.headers import PIXELS, UNNAMED
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.axes import with_axes
 from napari_tta.io.files import read_image
-from napari_tta.io.labels import read_labels
+from napari_tta.io.labels import aligned_with, read_labels
 from napari_tta.io.scan import UNKNOWN_AXIS, Scan
 from napari_tta.io.units import length_unit
 
@@ -66,6 +66,7 @@ def channels_of(image: Any, mask: Scan) -> list[np.ndarray]:
     if isinstance(image, str | PathLike):
         image = read_image(Path(image).expanduser())
     if isinstance(image, Scan):
+        image = aligned_with(image.in_memory(), mask)
         image = (image.arranged("C" + mask.axes) if sorted(image.grid_axes) == sorted(mask.axes) else image).data
     image, shape = np.asarray(image), mask.data.shape
     if image.shape == shape:

@@ -106,9 +106,9 @@ class PixelSet:
     def count_pieces(self) -> int:
         return len(np.unique(self._pieces()[2]))
 
-    def thickness(self) -> float:
-        """The mean length of a straight run of pixels, along the axis on which that is least."""
-        return len(self.keys) / max(int((~self.has(self.keys + step)).sum()) for step in self.strides)
+    def mean_runs(self) -> np.ndarray:
+        """Along each axis, the mean number of pixels in an unbroken stretch."""
+        return len(self.keys) / np.array([np.count_nonzero(~self.has(self.keys + step)) for step in self.strides])
 
     def without_pinholes(self) -> "PixelSet":
         """With the holes filled that are smaller than the walls around them are thick; in a volume, all cavities."""

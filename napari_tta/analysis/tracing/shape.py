@@ -4,14 +4,17 @@ import numpy as np
 
 from napari_tta.analysis.tracing.centrelines import Centrelines
 from napari_tta.analysis.tracing.pixels import PixelSet
-from napari_tta.analysis.tuning import COMPACT_FILL, LUMP_CUBES, TUBE_MISFIT, TUBE_SHARE, TUBE_WIDTHS
+from napari_tta.analysis.tuning import COMPACT_FILL, LUMP_WIDTHS, TUBE_MISFIT, TUBE_SHARE, TUBE_WIDTHS
 
 _SAMPLE = 20_000
 
 
-def is_lump(pixels: PixelSet) -> bool:
-    """The plain cases, which need no thinning."""
-    return len(pixels.keys) > 0 and len(pixels.keys) <= LUMP_CUBES * pixels.thickness() ** pixels.ndim
+def is_lump(pixels: PixelSet, spacing: np.ndarray) -> bool:
+    """Whether it is hardly longer than its section is wide. That finds the plain cases without thinning."""
+    if not len(pixels.keys):
+        return False
+    section = np.sort(pixels.mean_runs() * spacing)[:-1]
+    return bool(len(pixels.keys) * spacing.prod() / section.prod() <= LUMP_WIDTHS * section.max())
 
 
 def is_tubular(mask: PixelSet, spacing: np.ndarray, lines: Centrelines) -> bool:

@@ -1,6 +1,5 @@
 """The tables of a study: one of its images and one of their branches, with Sholl profiles and SWC files."""
 
-import csv
 import glob
 import itertools
 import os
@@ -20,8 +19,10 @@ from napari_tta.analysis.tracing.swc import FIRST_LINE
 from napari_tta.analysis.tracing.traces import Trace
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.atomic import write_text
-from napari_tta.io.files import image_files, split_name
+from napari_tta.io.files import image_files, images_in, only_image, split_name
 from napari_tta.io.marks import is_marks_file
+from napari_tta.io.scan import Channel, Scan
+from napari_tta.io.tables import as_text, read_csv
 
 IMAGES, BRANCHES, SHOLL, TRACES = "images.csv", "branches.csv", "sholl.csv", "traces"
 _SUMMARY = "summary.csv"
@@ -37,6 +38,8 @@ class MaskFile:
     image: Path | None = None
     verdict: str = ""
     reviewed: str = ""
+    image_name: str = ""
+    """Where the image's file holds several."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +72,8 @@ def find_masks(paths: Iterable[Path]) -> list[MaskFile]:
                 continue
             row = rows.get(file.name, {})
             image = folder / row["input"] if row.get("input") else None
-            found.setdefault(file.resolve(), MaskFile(file, image, row.get("verdict", ""), row.get("reviewed", "")))
+            known = (row.get(column, "") for column in ("verdict", "reviewed", "image"))
+            found.setdefault(file.resolve(), MaskFile(file, image, *known))
     return list(found.values())
 
 
@@ -92,25 +96,27 @@ def with_images(masks: Sequence[MaskFile], folder: Path) -> list[MaskFile]:
             rest[0][:1].isdigit() for one in (words, _words(matches[0])) if (rest := one[len(shared) :])
         ):
             raise TTAError(f"{mask.path.name} does not have exactly one image of its own in {folder}.")
-        paired.append(replace(mask, image=matches[0]))
+        paired.append(replace(mask, image=matches[0], image_name=""))
     return paired
 
 
 class StudyTables:
-    """Measures mask files into the folder `out`. `options` are those of `trace`.
+    """Measures mask files into the folder `out`. `options` are those of `trace`, and `channel` is the images'.
 
     It remembers what it measured, so that `write` can be called again after a correction and traces only that mask.
     """
 
-    def __init__(self, out: Path, sholl_step: float | None = None, **options: Any) -> None:
-        self.out, self._sholl_step, self._options = out, sholl_step, options
+    def __init__(
+        self, out: Path, sholl_step: float | None = None, channel: Channel | None = None, **options: Any
+    ) -> None:
+        self.out, self._sholl_step, self._channel, self._options = out, sholl_step, channel, options
         self._measured: dict[tuple[Path, str], _Measured] = {}
 
     def check(self, masks: Sequence[MaskFile]) -> None:
         """Fail if writing would replace another's file, or the rows of masks that are not among these."""
         names = set(_names(masks))
         for path in (self.out / name for name in (IMAGES, BRANCHES, SHOLL) if (self.out / name).exists()):
-            if _first_line(path).split(",")[: len(_FIRST_COLUMNS)] != _FIRST_COLUMNS:
+            if not _first_line(path).startswith(",".join(_FIRST_COLUMNS)):
                 raise TTAError(f"{path} is not a table of measurements: choose another folder, or pass --overwrite.")
         if others := [row["mask"] for row in _rows(self.out / IMAGES) if row["mask"] not in names]:
             raise TTAError(
@@ -140,7 +146,7 @@ class StudyTables:
             if parts or table != SHOLL or (self.out / table).exists():
                 write_table(self.out / table, parts or [dict.fromkeys(_FIRST_COLUMNS, np.empty(0))])
         problems = [f"{name}: {one.problem}" for (_, name), one in zip(named, measured, strict=True) if one.problem]
-        return problems, _unit_notes(Counter(filter(None, units)))
+        return problems, _unit_notes(Counter(filter(None, units))) + _diameter_notes(measured)
 
     def _measure(self, mask: MaskFile, name: str, stem: str) -> _Measured:
         stamp = (stem, *map(_stamp, (mask.path, mask.image)))
@@ -149,7 +155,7 @@ class StudyTables:
         texts: dict[str, str] = {}
         try:
             with explained(f"Cannot measure {mask.path.name}"):
-                tracing = trace(mask.path, image=mask.image if stamp[2] else None, **self._options)
+                tracing = trace(mask.path, image=self._image(mask), **self._options)
                 step, texts = tracing.sholl_step(self._sholl_step), dict(tracing.swc_texts())
             lost = [f"{mask.image} was not found, so diameters are the mask's."] if mask.image and not stamp[2] else []
             last = {"notes": " ".join(tracing.notes + lost), "status": "ok"}
@@ -164,6 +170,13 @@ class StudyTables:
         self._replace_traces(self.out / TRACES / Path(name).parent, stem, mask.path.name, texts)
         self._measured[mask.path, name] = measured
         return measured
+
+    def _image(self, mask: MaskFile) -> Scan | None:
+        if not (mask.image and mask.image.exists()):
+            return None
+        named = (one for one in images_in(mask.image) if one.name == mask.image_name)
+        image = (next(named, None) or only_image(mask.image)).read()
+        return (image if self._channel is None else image.with_channel(self._channel)).in_memory()
 
     @staticmethod
     def _replace_traces(folder: Path, stem: str, mask: str, texts: Mapping[str, str]) -> None:
@@ -191,6 +204,13 @@ def _unit_notes(units: Counter[str]) -> list[str]:
     return notes + [mixed] * (len(units) > 1)
 
 
+def _diameter_notes(measured: Iterable[_Measured]) -> list[str]:
+    sources = {row.get("diameter_from") for one in measured for row in one.tables[IMAGES]}
+    return ["Only some masks have an image, so diameters differ in kind: see diameter_from."] * (
+        {"mask", "image"} <= sources
+    )
+
+
 def _names(masks: Sequence[MaskFile]) -> list[str]:
     """Each one's path from the folder that holds them all."""
     paths = [Path(os.path.normpath(mask.path.absolute())) for mask in masks]
@@ -214,8 +234,7 @@ def _first_line(path: Path) -> str:
 
 def _rows(path: Path) -> list[dict[str, str]]:
     """Of a table, if it is there; without the quote that keeps a spreadsheet from running a name."""
-    if not path.exists():
-        return []
-    with explained(f"Cannot read {path}"), path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        rows = csv.DictReader(file, restval="")
-        return [{key: re.sub(r"^'(?=[-=+@\t\r])", "", row[key]) for key in rows.fieldnames or ()} for row in rows]
+    with explained(f"Cannot read {path}"):
+        header, *lines = (read_csv(path) if path.exists() else []) or [[]]
+    plain = ([cell[1:] if as_text(cell[1:]) == cell else cell for cell in line] for line in lines if any(line))
+    return [dict(zip(header, line, strict=False)) for line in plain]

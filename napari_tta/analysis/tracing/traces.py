@@ -126,7 +126,7 @@ class Trace:
 
 
 def _tubes(pixels: PixelSet, frame: Frame, roots: np.ndarray | None, tubular: bool | None) -> Centrelines | None:
-    if tubular is False or (tubular is None and is_lump(pixels)):
+    if tubular is False or (tubular is None and is_lump(pixels, frame.spacing)):
         return None
     graph = SkeletonGraph(pixels, frame.spacing)
     lines = centrelines_of(graph, plant_roots(graph, roots), frame.interior)
