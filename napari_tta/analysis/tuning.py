@@ -40,7 +40,7 @@ LEAVING_SLOPE = 0.05
 FLAT_END_DROP = 0.16
 """An end is cut flat if its shoulders lie less than so many radii behind its middle. A round one's lie 0.34."""
 FLAT_END_PIXELS = 2.25
-"""The least radius at which a flat end can be told from a round one, along the coarsest axis."""
+"""The least radius at which a flat end can be told from a round one, along the coarsest axis. Anisotropy adds to it."""
 PROFILE_POINTS = 24
 """Intensity profiles are averaged over so many points of a path, against noise."""
 DIAMETER_BY_SOFTNESS = {

@@ -180,7 +180,7 @@ def _tube_ends(
     aside = _SHOULDER * radii[:, None] * sideways(headings, spacing)
     shoulders = sum(way_out(mask, spacing, points + side * aside, headings, radii) for side in (1, -1)) / 2
     pixel = np.linalg.norm(headings * spacing, axis=1)
-    is_flat = (ahead - shoulders < FLAT_END_DROP * radii) & (radii >= FLAT_END_PIXELS * spacing.max())
+    is_flat = (ahead - shoulders < FLAT_END_DROP * radii) & (radii >= FLAT_END_PIXELS * spacing.max() + np.ptp(spacing))
     is_cut = _is_outside(points + (ahead + pixel / 2)[:, None] * headings, spacing, mask.shape, field)
     further = (ahead - np.where(is_flat | is_cut, 0, radii)).clip(0)
     return points + further[:, None] * headings, is_cut

@@ -41,7 +41,7 @@ class SkeletonGraph:
         self.skeleton = skeleton_of(self.mask, spacing)
         self.points = self.skeleton.coordinates(self.skeleton.keys) * spacing
         self.depths = self.mask.depths(self.skeleton.keys, spacing)
-        self._points: list[list[float]] = self.points.tolist()
+        self._points: list[tuple[float, ...]] = list(zip(*self.points.T.tolist(), strict=True))
         self._depths: list[float] = self.depths.tolist()
         first, second = _touching(self.skeleton)
         self.pieces = components(len(self.points), first, second)
@@ -104,18 +104,22 @@ class SkeletonGraph:
     def _tidy(self) -> None:
         for node in list(self.edges_at):
             self._dissolve(node)
-        count = -1
-        while count != len(self.edges):
-            count = len(self.edges)
+        unsettled = list(self.edges)
+        while unsettled:
+            changed: set[int] = set()
             # Spurs go first, or one would draw a true branch point to itself.
             for mend in (self._drop_spur, self._drop_tiny_loop, self._merge_branch_points):
                 order = itertools.count()
-                queue = sorted((edge.length, next(order), edge) for edge in self.edges)
+                queue = sorted((edge.length, next(order), edge) for edge in unsettled if edge in self.edges)
                 while queue:
                     edge = heapq.heappop(queue)[2]
                     for node in mend(edge) if edge in self.edges else ():
+                        changed.add(node)
                         if joined := self._dissolve(node):
                             heapq.heappush(queue, (joined.length, next(order), joined))
+                            unsettled.append(joined)
+                            changed.update((joined.path[0], joined.path[-1]))
+            unsettled = list(dict.fromkeys(edge for node in sorted(changed) for edge in self.edges_at.get(node, ())))
 
     # Each of these three returns the nodes that it changed.
 
