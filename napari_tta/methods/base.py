@@ -43,6 +43,8 @@ class Batch:
     extents: tuple[Extent, ...]
     spacing: tuple[float, ...]
     statistics: Statistics
+    is_whole: bool = False
+    """Whether it holds all of the image, so that every iteration gets this same batch."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,20 @@ VIEW_MIN_CLASS_SHARE = 0.02
 TURN_MAX_ANISOTROPY = 1.5
 """Views are turned only if a pixel's sides differ by at most this factor. By judgement; nothing checks it."""
 
+# Learning (learning.py and topotta/crop.py).
+
+TYPICAL_WEIGHT = 0.03
+"""Under `relative_steps`, a kernel whose root mean square is this learns at the stated rate.
+
+It only sets the scale of that rate: it is what torch gives a fresh 3×3 convolution of about 40 channels.
+"""
+LABEL_WINDOW = 15
+"""The side, in pixels, of the surroundings that a label must stand out from. Tubular train splits; 9 to 21 do alike."""
+LABEL_MAX_THRESHOLD = 0.9
+"""A pixel over this probability is always labelled, so that thick structures keep their insides. By judgement."""
+CROP_MIN_STRETCH = 64
+"""No stretch of a crop is shorter, in pixels, so axes of up to twice this stay whole. By judgement."""
+
 # TopoTTA's hard samples (topotta/fading.py and breaks.py).
 
 FADE_BACKGROUND_WINDOW = 8

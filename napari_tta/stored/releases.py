@@ -80,12 +80,22 @@ _FIRST = Release(
         "preprocess": None,
     },
 )
+_CHANGED_IN_SECOND: dict[str, dict[str, Any]] = {
+    "topotta": {
+        "stage1_iterations": (0, 3), "stage2_iterations": (4, 3), "relative_steps": (True, False),
+        "crop_share": (0.67, 1.0), "key_point_share": (0.01, 0.002), "window": (16, 30),
+        "donor_foreground": (0.1, 0.05), "dice_weight": (2.0, 0.0), "label_margin": (0.15, 0.0),
+        "teacher_momentum": (1.0, 0.999), "label_threshold": (0.3, 0.0), "learning_rate": (0.00015, 0.0001),
+    },
+}
 # fmt: on
 
 _SECOND = replace(
     _FIRST,
     methods={
-        method: {name: value for name, value in settings.items() if name != "match_tone"} | {"calibrate": (True, False)}
+        method: {name: value for name, value in settings.items() if name != "match_tone"}
+        | {"calibrate": (True, False)}
+        | _CHANGED_IN_SECOND.get(method, {})
         for method, settings in _FIRST.methods.items()
     },
     card=_FIRST.card

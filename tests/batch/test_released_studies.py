@@ -138,7 +138,9 @@ def leaves(value):
     """The tensors and numbers in a snapshot's state of any version, in their order."""
     if isinstance(value, dict):
         value = list(value.get("parts", value).values())
-    return [leaf for part in value for leaf in leaves(part)] if isinstance(value, list | tuple) else [value]
+    if isinstance(value, list | tuple):
+        return [leaf for part in value for leaf in leaves(part)]
+    return [] if value is None else [value]
 
 
 @pytest.mark.parametrize("method", SNAPSHOTS)

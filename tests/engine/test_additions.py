@@ -141,8 +141,8 @@ def test_a_collapse_in_a_long_stream_is_caught_and_step_0_is_kept(vessel_net):
     unguarded, guarded = stream(False), stream(True)
     assert min(dice(run.mask > 0, truth) for run, truth in zip(unguarded, truths, strict=True)) < 0.2
     assert min(dice(run.mask > 0, truth) for run, truth in zip(guarded, truths, strict=True)) > 0.3
-    caught = next(index for index, run in enumerate(guarded) if run.notes)
-    assert "collapsed at step 6" in guarded[caught].notes[0]
+    caught = next(index for index, run in enumerate(guarded) if run.steps[-1].has_collapsed)
+    assert any("collapsed at step 4" in note for note in guarded[caught].notes)
     assert guarded[caught + 1].starts_from.images == 0
     np.testing.assert_array_equal(guarded[caught].steps[0].mask, unguarded[caught].steps[0].mask)
 

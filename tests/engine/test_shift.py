@@ -43,7 +43,7 @@ def test_a_stated_share_of_statistics_is_obeyed(vessel_net):
 
 @pytest.mark.parametrize("method", ["topotta", "tegda"])
 def test_learning_is_slow_where_the_model_suits_the_image_and_full_under_a_shift(vessel_net, method):
-    once = {"learning_rate": 0.001} | ({"stage2_iterations": 1} if method == "topotta" else {})
+    once = {"learning_rate": 0.001} | ({"stage2_iterations": 1, "relative_steps": False} if method == "topotta" else {})
     assert longest_step(adapter(vessel_net, method, **once).adapt(FAMILIAR)) == pytest.approx(3e-5, rel=0.01)
     assert longest_step(adapter(vessel_net, method, **once).adapt(FAMILIAR // 3)) == pytest.approx(1e-3, rel=0.01)
     unpaced = adapter(vessel_net, method, follow_shift=False, **once)

@@ -110,6 +110,6 @@ def test_a_stream_of_images_equals_algorithm_1(request, net, shape):
 
 def test_without_3x3_convolutions_stage_2_runs_alone_and_says_so():
     network = nn.Sequential(nn.Conv2d(1, 4, 5, padding=2), nn.ReLU(), nn.Conv2d(4, 1, 1))
-    adapter = Adapter(load_model(network), "topotta")
+    adapter = Adapter(load_model(network), "topotta", preset="paper")
     assert {step.label.partition(",")[0] for step in adapter.adapt(vessels()[0]).steps[1:]} == {BREAKS.title}
     assert "stage 2 runs alone" in adapter.notes[0]

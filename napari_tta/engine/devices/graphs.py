@@ -192,7 +192,7 @@ def _signature(method: Method, state: Any, batch: Batch, stage: Stage) -> Hashab
     settings = method.settings.bearing_on(stage)
     fixed = {name: value for name, value in settings.items() if name not in (*method.tensor_settings, "seed")}
     shapes = map_tensors(lambda tensor: (tuple(tensor.shape), tensor.dtype), (state, batch.images))
-    return stage, repr(shapes), batch.extents, batch.spacing, repr(fixed)
+    return stage, repr(shapes), batch.extents, batch.spacing, batch.is_whole, repr(fixed)
 
 
 def _agree(replayed: tuple[Any, UpdateResult], eager: tuple[Any, UpdateResult]) -> bool:

@@ -72,7 +72,8 @@ class BatchedImage:
     def batch(self, windows: tuple[Window, ...], policy: StatisticsPolicy) -> Batch:
         images, extents = self._cut(windows)
         images = images.to(self.network.hardware.device)
-        return Batch(images, extents, self.grid.working_spacing, partial(self._statistics, policy, windows))
+        statistics = partial(self._statistics, policy, windows)
+        return Batch(images, extents, self.grid.working_spacing, statistics, [windows] == self.layout.batches)
 
     def reference(self) -> tuple[Tensor, tuple[Extent, ...]]:
         """Tiles that stand for the whole image, on the device, and where they lie."""

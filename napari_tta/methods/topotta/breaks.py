@@ -18,7 +18,8 @@ def make_breaks(
 ) -> tuple[PseudoBreaks, Tensor]:
     """The pseudo-breaks, and the pixels that they cover.
 
-    `foreground` is the teacher's probability. The confident pixels with the highest `lots` become key points.
+    `foreground` is the teacher's probability. The confident pixels with the highest `lots` become key points,
+    and those with negative ones never do.
     """
     shape = tuple(images.shape[2:])
     window = window_shape(settings.window, spacing, shape)
@@ -80,7 +81,7 @@ def _grid(shape: tuple[int, ...], window: tuple[int, ...], device: torch.device)
 
 
 def _key_points(foreground: Tensor, lots: Tensor, grid: _Grid, settings: TopoTTASettings) -> tuple[Tensor, Tensor]:
-    confident = foreground.flatten(1) > settings.key_point_confidence
+    confident = (foreground.flatten(1) > settings.key_point_confidence) & (lots.flatten(1) >= 0)
     capacity = min(settings.max_key_points, confident.shape[1])
     pixels = torch.where(confident, lots.flatten(1), -1).topk(capacity).indices
     # Rounded up, so that a sparse image has a key point too.

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from napari_tta.methods import tuning
 from napari_tta.methods.draws import Draws
+from napari_tta.methods.filters import local_maximum, local_mean
 from napari_tta.preprocessing.resampling import interpolate
 
 _TRACE = 1e-3
@@ -14,7 +15,6 @@ _TRACE = 1e-3
 def faded(images: Tensor, foreground: Tensor, most: float, draws: Draws) -> Tensor:
     """`foreground` has one channel. Each stretch of it loses a random share of its contrast, up to `most`."""
     shape, is_plane = tuple(images.shape[2:]), images.ndim == 4
-    largest = functional.max_pool2d if is_plane else functional.max_pool3d
     mean = functional.avg_pool2d if is_plane else functional.avg_pool3d
 
     def smoothed(maps: Tensor) -> Tensor:
@@ -22,7 +22,7 @@ def faded(images: Tensor, foreground: Tensor, most: float, draws: Draws) -> Tens
         return interpolate(mean(maps, window, ceil_mode=True), shape)
 
     # With its blurred rim, which would give a faded structure away.
-    structure = mean(functional.pad(largest(foreground, 3, 1, 1), [1] * 2 * len(shape)), 3, 1)
+    structure = local_mean(local_maximum(foreground, 3), 3)
     around = 1 - structure
     # Deep within a thick structure there are no surroundings, and a pixel stands for itself.
     ground = (smoothed(images * around) + _TRACE * images) / (smoothed(around) + _TRACE)

@@ -5,11 +5,20 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from napari_tta.methods.base import Batch, Method, Rewiring, UpdateResult, unchanged
+from napari_tta.methods.base import Batch, Method, PseudoBreaks, Rewiring, UpdateResult, unchanged
 from napari_tta.methods.draws import Draws
-from napari_tta.methods.learning import AdamState, cross_entropy, hard_classes, hardened, student_and_teacher
+from napari_tta.methods.learning import (
+    AdamState,
+    cross_entropy,
+    dice_loss,
+    hard_classes,
+    hardened,
+    step_scales,
+    student_and_teacher,
+)
 from napari_tta.methods.settings import VIEW_SCALES, Stage
-from napari_tta.methods.topotta.breaks import make_breaks
+from napari_tta.methods.topotta.breaks import make_breaks, window_shape
+from napari_tta.methods.topotta.crop import Crop
 from napari_tta.methods.topotta.fading import faded
 from napari_tta.methods.topotta.routers import RoutedEncoder, router_counts
 from napari_tta.methods.topotta.settings import ROUTERS, TopoTTASettings
@@ -24,6 +33,8 @@ class State:
     teacher: Tensor
     routers: AdamState | None = None
     """None until stage 1 first moves them from zero, where they change nothing."""
+    label: Tensor | None = None
+    """The teacher's label, (images, classes, *shape), where the next iteration would only make it again."""
 
 
 class TopoTTA(Method[TopoTTASettings]):
@@ -38,14 +49,14 @@ class TopoTTA(Method[TopoTTASettings]):
         "donor_foreground",
         "low_frequencies",
         "break_weight",
-        "teacher_momentum",
     )
 
     def stages(self) -> list[Stage]:
         return [stage for stage in super().stages() if stage != ROUTERS or self._has_routers]
 
     def notes(self) -> list[str]:
-        alone = [] if self._has_routers else ["The encoder has no plain 3×3 convolutions, so stage 2 runs alone."]
+        is_left_out = self.settings.stage1_iterations and not self._has_routers
+        alone = ["The encoder has no plain 3×3 convolutions, so stage 2 runs alone."] if is_left_out else []
         return alone + super().notes()
 
     def begin(self, carried: State | None) -> State:
@@ -66,26 +77,41 @@ class TopoTTA(Method[TopoTTASettings]):
         return state, UpdateResult(weights, self._rewiring(state), entropy.detach())
 
     def _learn_breaks(self, state: State, batch: Batch, draws: Draws) -> tuple[State, UpdateResult]:
-        settings, images, rewiring = self.settings, batch.images, self._rewiring(state)
-        label = hardened(self._teach(state, batch, draws), settings.label_threshold)
-        foreground = 1 - label[:, 0]
+        settings, card, rewiring = self.settings, self.network.card, self._rewiring(state)
+        label = state.label
+        if label is None:
+            label = hardened(self._teach(state, batch, draws), settings.label_threshold, settings.label_margin)
+        # A network with a patch size would pad a crop back to that size.
+        crop = Crop.drawn(draws.at("crop"), batch.images, 1 if card.patch else settings.crop_share)
+        breaks, covered = self._hard_sample(batch, 1 - label[:, 0], crop, draws)
+
+        view = View.drawn(draws.at("student"), card, label.device, None if settings.scaled_views else 1)
+        emphasis = 1 + (settings.break_weight - 1) * (covered & breaks.teacher_foreground).to(label.dtype)
+        images, target, emphasis = (view.of(crop.of(maps)) for maps in (breaks.hard_images, label, emphasis[:, None]))
+        statistics, tracked = batch.statistics(state.student.values, rewiring), state.student.tracked()
+        logits = self.network.logits(images, tracked, statistics, rewiring(batch.extents))
+        loss = (emphasis[:, 0] * cross_entropy(target, logits)).mean()
+        if settings.dice_weight:
+            loss = loss + settings.dice_weight * dice_loss(target, logits)
+
+        scales = step_scales(self.network) if settings.relative_steps else None
+        student = state.student.stepped(loss, tracked, settings.learning_rate, scales=scales)
+        is_still = settings.teacher_momentum == 1
+        teacher = state.teacher if is_still else student.values.lerp(state.teacher, settings.teacher_momentum)
+        found = view.undo(1 - logits.detach().softmax(dim=1)[:, :1], crop.shape)
+        breaks = replace(breaks, student_foreground=crop.undo(found)[:, 0] > 0.5)
+        outcome = UpdateResult(student.values, rewiring, loss.detach(), breaks, hard_classes(label))
+        will_repeat = is_still and batch.is_whole and not settings.scaled_views
+        return State(student, teacher, state.routers, label if will_repeat else None), outcome
+
+    def _hard_sample(self, batch: Batch, foreground: Tensor, crop: Crop, draws: Draws) -> tuple[PseudoBreaks, Tensor]:
+        """The batch with its structures faded and broken, and the pixels that the breaks cover."""
+        settings, images = self.settings, batch.images
         if settings.fade:
             images = faded(images, foreground[:, None], settings.fade, draws.at("fade"))
         lots = draws.at("key points").uniform(foreground.shape, images.device)
-        breaks, covered = make_breaks(images, foreground, lots, batch.spacing, settings)
-
-        view = View.drawn(draws.at("student"), self.network.card, images.device, None if settings.scaled_views else 1)
-        statistics, tracked = batch.statistics(state.student.values, rewiring), state.student.tracked()
-        logits = self.network.logits(view.of(breaks.hard_images), tracked, statistics, rewiring(batch.extents))
-        emphasis = 1 + (settings.break_weight - 1) * (covered & breaks.teacher_foreground).to(logits.dtype)
-        loss = (view.of(emphasis[:, None])[:, 0] * cross_entropy(view.of(label), logits)).mean()
-
-        student = state.student.stepped(loss, tracked, settings.learning_rate)
-        teacher = student.values.lerp(state.teacher, settings.teacher_momentum)
-        found = view.undo(logits.detach().softmax(dim=1), images.shape[2:])[:, 0] < 0.5
-        breaks = replace(breaks, student_foreground=found)
-        outcome = UpdateResult(student.values, rewiring, loss.detach(), breaks, hard_classes(label))
-        return State(student, teacher, state.routers), outcome
+        window = window_shape(settings.window, batch.spacing, foreground.shape[1:])
+        return make_breaks(images, foreground, crop.only_inside(lots, window), batch.spacing, settings)
 
     @torch.no_grad()
     def _teach(self, state: State, batch: Batch, draws: Draws) -> Tensor:

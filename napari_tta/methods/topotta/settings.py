@@ -25,25 +25,39 @@ class TopoTTASettings(TeacherStudentSettings):
     largest_scale = max(VIEW_SCALES)
     rates = ("router_rate", "learning_rate")
 
-    stage1_iterations: int = setting(3, (0, 20), ROUTERS, "Updates of the routers.", published=True)
+    stage1_iterations: int = setting(0, (0, 20), ROUTERS, "Updates of the routers.", paper=3, published=True)
     router_rate: float = setting(
         0.003, (1e-5, 0.1), ROUTERS, "Adam's learning rate for the routers.", paper=0.01, logarithmic=True
     )
     regions: int = setting(4, (1, 8), ROUTERS, "Regions along each axis, each with its own routers.", published=True)
 
-    stage2_iterations: int = setting(3, (0, 20), BREAKS, "Updates of all weights.", published=True)
+    stage2_iterations: int = setting(4, (0, 20), BREAKS, "Updates of all weights.", paper=3, published=True)
     learning_rate: float = setting(
-        2e-4, (1e-6, 1e-2), BREAKS, "Adam's learning rate for the weights.", paper=1e-4, logarithmic=True
+        1.5e-4, (1e-6, 1e-2), BREAKS, "Adam's learning rate for the weights.", paper=1e-4, logarithmic=True
+    )
+    relative_steps: bool = setting(
+        True, None, BREAKS, "Each layer learns at a rate in proportion to the size of its weights.", paper=False
+    )
+    crop_share: float = setting(
+        0.67, (0.25, 1), BREAKS, "The share of each long axis that the student sees in one update.", paper=1.0
     )
     key_point_share: float = setting(
-        0.002, (1e-4, 0.05), BREAKS, "Key points for each confident pixel (k).", published=True, logarithmic=True
+        0.01,
+        (1e-4, 0.05),
+        BREAKS,
+        "Key points for each confident pixel (k).",
+        paper=0.002,
+        published=True,
+        logarithmic=True,
     )
     key_point_confidence: float = setting(
         0.95, (0.5, 0.999), BREAKS, "The teacher's probability above which a pixel is confident (τ).", published=True
     )
     max_key_points: int = setting(128, (1, 512), BREAKS, "The most key points in one image, slice or tile.")
-    window: int = setting(30, (4, 96), BREAKS, "The side of a pseudo-break, in working pixels (s).")
-    donor_foreground: float = setting(0.05, (0, 1), BREAKS, "The largest share of foreground that a donor may hold.")
+    window: int = setting(16, (4, 96), BREAKS, "The side of a pseudo-break, in working pixels (s).", paper=30)
+    donor_foreground: float = setting(
+        0.1, (0, 1), BREAKS, "The largest share of foreground that a donor may hold.", paper=0.05
+    )
     low_frequencies: float = setting(0.3, (0, 1), BREAKS, "The share of each frequency axis that the donor replaces.")
     corruption: Literal["frequency", "blur", "noise", "swap"] = setting(
         "frequency", None, BREAKS, "How a window is faded. The others are the paper's ablations.", published=True
@@ -51,14 +65,28 @@ class TopoTTASettings(TeacherStudentSettings):
     break_weight: float = setting(
         1.0, (1, 50), BREAKS, "The weight in the loss of the foreground of pseudo-breaks.", paper=10.0, published=True
     )
+    dice_weight: float = setting(2.0, (0, 10), BREAKS, "The weight of a Dice loss beside the cross-entropy.", paper=0.0)
     scaled_views: bool = setting(
         False, None, BREAKS, "Teacher and student see random scales, beside flips.", paper=True, published=True
     )
-    label_threshold: float = label_threshold_setting(0.35, BREAKS)
+    label_threshold: float = label_threshold_setting(0.3, BREAKS)
+    label_margin: float = setting(
+        0.15,
+        (0, 0.5),
+        BREAKS,
+        "A hard label must lie this far above the mean probability around it. 0 is off.",
+        paper=0.0,
+    )
     fade: float = setting(
         0.7, (0, 1), BREAKS, "The student sees every structure with up to this share of its contrast gone.", paper=0.0
     )
-    teacher_momentum: float = setting(0.999, (0.5, 1), BREAKS, "How much of itself the teacher keeps at each update.")
+    teacher_momentum: float = setting(
+        1.0,
+        (0.5, 1),
+        BREAKS,
+        "How much of itself the teacher keeps at each update. At 1 it labels only once.",
+        paper=0.999,
+    )
 
     test_statistics: float = statistics_setting(0.5)
     longest_gap: int = with_default(TeacherStudentSettings, "longest_gap", 12)
