@@ -1,6 +1,6 @@
-"""Can the default be trusted without labels? ADIC against Dice, the heat map, and a long mixed stream.
+"""Can the default be trusted without labels? The verdict and ADIC against Dice, the heat map, and a long stream.
 
-python -m benchmarks.trust quality|stream
+python -m benchmarks.trust verdict|quality|stream
 """
 
 import argparse
@@ -12,6 +12,7 @@ from scipy import ndimage, stats
 
 import napari_tta as tta
 from benchmarks.common import DATA, model, row
+from benchmarks.zoo import PAIRS, cases_for, dice_of, zoo_adapter
 from napari_tta.analysis.overlap import mean_dice
 from napari_tta.io.pairing import pair_files
 from napari_tta.training.examples import read_case, working_labels
@@ -22,6 +23,13 @@ TARGETS = {
     "larva": ("dendrite_adult", "dendrite_larva"),
     "acdc": ("mscmr_lge", "acdc"),
 }
+UNSUITED = [
+    ("drive_instance", "octa_rossa"),
+    ("chase_imagenet", "octa_rossa"),
+    ("rossa_raw", "drive"),
+    ("larva_minmax", "drive"),
+]
+"""Pairs of the zoo's models and images of another kind."""
 
 
 def adapter(source, **settings):
@@ -51,6 +59,28 @@ def areas_under_curve(step, truth):
     # Where the map is clear, it raises no doubt.
     doubts = [1 - np.nan_to_num(heat.reshape(mask.shape), nan=1)[near], entropy[near]]
     return [stats.mannwhitneyu(one[wrong], one[~wrong]).statistic / wrong.sum() / (~wrong).sum() for one in doubts]
+
+
+def verdicts(name, target, calibrate, split, count):
+    """The Dice and the verdict of step 0 and of the last step, for each image."""
+    one = zoo_adapter(name, bare=True, calibrate=calibrate)
+    for image, labels in cases_for(name, target, split)[:count]:
+        first, *_, last = one.adapt(image).steps
+        yield from ((dice_of(step, labels), step.verdict) for step in (first, last))
+
+
+def verdict(split, count):
+    """On bare checkpoints, with calibration and, so that many masks are poor, without."""
+    results = [
+        result
+        for pair in [*PAIRS, *UNSUITED]
+        for calibrate in (True, False)
+        for result in verdicts(*pair, calibrate, split, count)
+    ]
+    row("Dice", "good", "check", "failed")
+    for low, high in ((0, 30), (30, 70), (70, 101)):
+        given = [word for dice, word in results if low <= dice < high]
+        row(f"From {low}", *map(given.count, ("good", "check", "failed")))
 
 
 def quality(split, count):
@@ -116,8 +146,8 @@ def stream(split, count):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["quality", "stream"])
+    parser.add_argument("what", choices=["verdict", "quality", "stream"])
     parser.add_argument("--split", default="test")
     parser.add_argument("--count", type=int, help="only the first so many images of each set")
     arguments = parser.parse_args()
-    {"quality": quality, "stream": stream}[arguments.what](arguments.split, arguments.count)
+    {"verdict": verdict, "quality": quality, "stream": stream}[arguments.what](arguments.split, arguments.count)

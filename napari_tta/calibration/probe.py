@@ -39,6 +39,7 @@ class Probe:
         self._boxes = [(box, with_neighbours(box, grid, card)) for box in spread_boxes(grid, shape, count)]
         parts = (scan.cropped(outer) for _, outer in self._boxes)
         self.parts = [replace(part, data=part.data.copy()) for part in parts]
+        self.batch_size = min(len(self.parts), tuning.PROBE_BATCH[card.dimensions])
         self._inputs: dict[tuple, Tensor] = {}
 
     @cached_property
@@ -95,7 +96,7 @@ class Probe:
                 without_neighbours(self.grid.of_part(part).to_network(part, card, scaling), box, outer, self.grid)
                 for part, (box, outer) in zip(self.parts, self._boxes, strict=True)
             ]
-            self._inputs[key] = _telling(torch.cat(samples), tuning.PROBE_BATCH[card.dimensions])
+            self._inputs[key] = _telling(torch.cat(samples), self.batch_size)
         return self._inputs[key]
 
     def _zoomed(self, values: Tensor, zoom: float) -> Tensor:

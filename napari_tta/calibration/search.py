@@ -27,10 +27,8 @@ class Search:
     def best_fields(self) -> Fields:
         """Feeding and zoom are chosen in turn, since each shows best where the other is right."""
         card, zooms = self.network.card, self._zooms()
-        first = min(
-            zooms,
-            key=lambda zoom: abs(math.log(self.probe.appearance.side * zoom / tuning.FIRST_SIDE[card.dimensions])),
-        )
+        side = self.probe.appearance.side * self.probe.batch_size ** (1 / card.dimensions)
+        first = min(zooms, key=lambda zoom: abs(math.log(side * zoom / tuning.FIRST_SIDE[card.dimensions])))
         scale: Fields = {"zoom": first} if card.leaves_zoom_open else {}
         feedings = self._feedings(scale)
         feeding = feedings[0][0]

@@ -36,7 +36,7 @@ LONGEST_SIDE = {2: 1100, 3: 192}
 ZOOM_RANGE = {2: (1 / 8, 4), 3: (1 / 2, 2)}
 """The zooms that may be tried. By judgement: 3D networks are mostly trained near their images' own spacing."""
 FIRST_SIDE = {2: 320, 3: 96}
-"""The shorter side at which ranges are compared before the zoom is known. By judgement."""
+"""Before the zoom is known, ranges are compared on about as many pixels as an image of this side has. By judgement."""
 UNUSUAL_MARGIN = 0.02
 """By how much an inversion, or a range that nothing points to, must win. On train splits right ones win by more."""
 DARK_GROUND_MARGIN = 0.08

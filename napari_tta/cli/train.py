@@ -48,6 +48,8 @@ def train(
     with explained(f"Cannot make the folder {out.parent}"):
         out.parent.mkdir(parents=True, exist_ok=True)
     working_size = options.parse_size(size)
+    if "auto" in (working_size, normalize):
+        raise TTAError("auto finds out how a finished model was fed: to train one, state --size and --normalize.")
     chosen = RECIPES[recipe]
     chosen = replace(chosen, epochs=epochs or chosen.epochs, learning_rate=learning_rate or chosen.learning_rate)
 
