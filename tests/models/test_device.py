@@ -158,7 +158,8 @@ def test_mps_gets_only_contiguous_maps_and_gives_the_same_result(vessel_net, met
 def test_the_report_checks_times_and_compares_graphs(monkeypatch, vessel_net):
     monkeypatch.setattr("napari_tta.engine.device_report._capture_on", lambda hardware: Recorder())
     monkeypatch.setattr(
-        "napari_tta.engine.device_report.load_model", lambda *_, **card: tta.load_model(vessel_net, **card)
+        "napari_tta.engine.device_report.load_model",
+        lambda *_, **card: tta.load_model(vessel_net, normalize="dtype", **card),
     )
     result = napari_tta("devices", "--device", DEVICE, "--images", 3, "--side", 32)
     assert result.code == 0 and "FAILED" not in result.out, result.out

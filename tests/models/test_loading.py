@@ -282,7 +282,8 @@ def test_of_two_bottlenecks_the_card_chooses():
 def test_a_network_without_batch_norm_or_dropout_still_adapts(norm, method):
     net = tiny_unet()
     net.first_norm, net.deep[1], net.merge[1] = norm(6), norm(12), norm(6)
-    result = tta.Adapter(tta.load_model(net), method, precision="float32", learning_rate=0.01).adapt(IMAGE)
+    model = tta.load_model(net, size="native", normalize="dtype")
+    result = tta.Adapter(model, method, precision="float32", learning_rate=0.01).adapt(IMAGE)
     np.testing.assert_allclose(result.steps[0].probability, net(X).sigmoid()[0, 0].detach(), atol=1e-6)
     assert np.abs(result.probability - result.steps[0].probability).max() > 0.001
 
