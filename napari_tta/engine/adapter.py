@@ -249,7 +249,7 @@ class Adapter:
                     scan,
                     chooses=self.settings.calibrate,
                     study=self.study_calibration,
-                    earlier=self._latest and self._latest.calibration.on(self.network),
+                    earlier=self._latest.calibration.on(self.network) if self._latest else None,
                 )
                 return calibration, prepare(scan, calibration.card, region)
 

@@ -80,7 +80,7 @@ class _Repeat:
 
     def step(self, index: int, error: TTAError) -> Step | None:
         run = self.until(index, error)
-        return run and run.steps[index]
+        return run.steps[index] if run else None
 
 
 class Run:

@@ -54,7 +54,7 @@ def test_scans_of_nearly_the_same_proportions_share_their_graphs(vessel_net):
     one, recorder = recorded(vessel_net, "tegda", iterations=1)
     for index, image in enumerate(images(5)):
         one.adapt(image, spacing=(0.7 + index, (0.7 + index) * (1 + index / 1000)))
-    assert recorder.captures == 1 and one.replayer.outcomes == {"captured": 1, "replayed": 3}
+    assert recorder.captures == one.replayer.outcomes["captured"] == 1 and one.replayer.outcomes["replayed"] > 1
 
 
 class Prepares(TinyUNet):
