@@ -57,7 +57,7 @@ contributions:
   readers:
     - command: napari-tta.read
       filename_patterns: ["*.nii", "*.nii.gz", "*.tif", "*.tiff", "*.btf", "*.lsm", "*.stk", "*.nd2", "*.lif", "*.czi", "*.dcm",
-        "*.dicom", "*.ima", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.hdr", "*.img"]
+        "*.dicom", "*.ima", "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.hdr", "*.img", "*_mask.png", "*_marks.png"]
       accepts_directories: true
   writers:
     - command: napari-tta.write_labels

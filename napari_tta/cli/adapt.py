@@ -39,6 +39,7 @@ def adapt(
     axes: options.Axes = None,
     channel: options.Channel = None,
     stack: Annotated[bool, Option("--stack", help="Each folder is one stack of numbered slices.")] = False,
+    measure: Annotated[bool, Option("--measure", help="Also write tables of measurements, and SWC traces.")] = False,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     seed: Annotated[int | None, Option(help="Fixes every random draw.", show_default="0")] = None,
@@ -85,6 +86,12 @@ def adapt(
             _say_notes(progress)
 
         progress = study.run(executor, overwrite=overwrite, began=began, report=report)
+        if measure and progress.done > progress.failed:
+            from napari_tta.analysis.tracing.study import measure_study
+
+            progress.notes += measure_study(
+                out, chosen.channel, lambda masks: bar.track(masks, description="Measuring")
+            )
     _say_notes(progress)
     _say(f"Done: {progress.outcome}.", err=True)
     raise Exit(1 if progress.failed else 0)

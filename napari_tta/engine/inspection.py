@@ -3,6 +3,7 @@
 Each function takes the mask beside its step, because the user may have painted on it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
@@ -10,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from napari_tta.analysis.agreement import agreement, mean_agreement
-from napari_tta.analysis.places import connections, doubtful_spots, open_gaps
+from napari_tta.analysis.fixes import line_between
+from napari_tta.analysis.places import Gap, Spot, connections, doubtful_spots, open_gaps
 from napari_tta.analysis.series import MaskSeries
 from napari_tta.analysis.tuning import PLACE_REACH
+from napari_tta.io.marks import BACKGROUND
 
 if TYPE_CHECKING:
     from napari_tta.engine.step import Step
@@ -57,6 +60,8 @@ class Place:
     position: np.ndarray
     """A coordinate for every axis of the mask."""
     weight: float
+    gap: Gap | None = None
+    """Of a suspected gap: its ends within its time point's plane or volume."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,14 +94,22 @@ def scores_of(step: "Step", mask: np.ndarray, reference: Reference | None) -> Sc
 
 
 def places_of(step: "Step", mask: np.ndarray) -> list[Place]:
-    """The most important first. Gaps are closed, merges made and connections lost against step 0."""
+    """The most important first. Gaps are closed, merges made and connections lost against step 0.
+
+    A gap across which marks say background has been dismissed.
+    """
     background, places = step.card.mask_values[0], []
     befores, afters = (_series(step, one != background) for one in ((step.source or step).mask, mask))
     scale, heats = (np.array(afters.spacing), reach_of(step)), _series(step, step.heat_map).masks
+
+    def is_dismissed(gap: Gap, time: int) -> bool:
+        way = tuple(line_between(*gap.ends).T)
+        return step.marks is not None and bool((_series(step, step.marks).masks[time][way] == BACKGROUND).any())
+
     for time, (before, after, heat) in enumerate(zip(befores.masks, afters.masks, heats, strict=True)):
         made, lost = connections(before, after, *scale), connections(after, before, *scale)
-        found = {
-            Kind.OPEN: open_gaps(after, *scale),
+        found: dict[Kind, Sequence[Spot]] = {
+            Kind.OPEN: [gap for gap in open_gaps(after, *scale) if not is_dismissed(gap, time)],
             Kind.CLOSED: made.end_to_end,
             Kind.MERGED: made.sideways,
             Kind.LOST: lost.end_to_end + lost.sideways,
@@ -105,9 +118,8 @@ def places_of(step: "Step", mask: np.ndarray) -> list[Place]:
         for kind, spots in found.items():
             for spot in sorted(spots, key=lambda spot: -spot.weight)[:_MOST_OF_A_KIND]:
                 along = {"T": time, **dict(zip(afters.axes, spot.position, strict=True))}
-                places.append(
-                    Place(kind, np.array([along.get(a, 0) for a in step.image.grid.sizes], float), spot.weight)
-                )
+                position = np.array([along.get(axis, 0) for axis in step.image.grid.sizes], float)
+                places.append(Place(kind, position, spot.weight, spot if isinstance(spot, Gap) else None))
     return sorted(places, key=lambda place: -place.weight)
 
 

@@ -14,6 +14,7 @@ from napari_tta.gui.layers.source import SOURCE_KEY, LayerSource
 from napari_tta.io.axes import slicing_axis
 from napari_tta.io.files import format_of, image_files, images_in, is_result, split_name
 from napari_tta.io.formats import dicom, ome_zarr, picture, tiff
+from napari_tta.io.marks import is_marks_file, marks_path
 from napari_tta.io.scan import Scan
 
 LayerData = tuple[Any, dict[str, Any], str]
@@ -23,33 +24,40 @@ _CONTRAST_PIXELS = 2**20
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    """Declines what other plugins read better: Zarr, pyramids, pictures, and folders that are not one stack."""
+    """Declines what other plugins read better: Zarr, pyramids, photos, and folders that are not one stack."""
     if not isinstance(path, str):
         return None
     file = Path(path)
     module = format_of(file)
-    if module in (ome_zarr, picture) or file.suffix == ".zarr" or (module is tiff and _is_pyramid(file)):
+    if module is picture:
+        return read_layers if is_result(file) else None
+    if module is ome_zarr or file.suffix == ".zarr" or (module is tiff and _is_pyramid(file)):
         return None
     return read_layers if module or (file.is_dir() and _is_stack(file)) else None
 
 
 def read_layers(path: str) -> list[LayerData]:
-    """A layer for each image of the file."""
+    """A layer for each image of the file. A mask brings the marks that were saved beside it."""
     file = Path(path).absolute()
     stem, layers = split_name(file)[0], []
-    is_mask = stem.endswith("_mask") or is_result(file)
+    is_mask = stem.endswith("_mask") or is_marks_file(file) or is_result(file)
     for image in images_in(file):
         scan = image.read(as_labels=is_mask)
         as_labels = is_mask and scan.data.dtype.kind in "iu" and not scan.rgb
         layers.append(layer_data(scan, f"{stem}_{image.name}" if image.name else stem, as_labels=as_labels))
+    if is_marks_file(file):
+        layers[0][1]["metadata"]["overlay"] = "marks"
+    elif is_mask and marks_path(file).exists():
+        layers += read_layers(str(marks_path(file)))
     return layers
 
 
 def layer_data(scan: Scan, name: str, *, as_labels: bool = False) -> LayerData:
     """Shown along the array's axes, since napari cannot slice obliquely. The true affine stays in the metadata."""
-    # The acquisition plane comes last, which is the plane that napari shows.
+    # napari shows the last two axes, and lines layers up from the last on. So the acquisition plane comes last, and
+    # channels, which a mask lacks, first.
     across, geometry = slicing_axis(scan), scan.geometry
-    shown = across + "ZYX".replace(across, "") + ("C" if scan.rgb else "")
+    shown = "T" + across + "ZYX".replace(across, "") + ("C" if scan.rgb else "")
     order = tuple(sorted(range(len(scan.axes)), key=lambda index: shown.find(scan.axes[index])))
     axes = "".join(scan.axes[index] for index in order)
     world = axes[:-1] if scan.rgb else axes

@@ -35,6 +35,7 @@ def user(make_napari_viewer, qtbot, monkeypatch):
     yield person
     dock.session.stop()
     person.wait()
+    viewer.window._qt_window.hide()  # So that nobody is asked about marks that the test has not saved.
 
 
 @pytest.fixture

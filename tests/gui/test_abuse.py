@@ -7,7 +7,7 @@ from html import escape
 
 import numpy as np
 import pytest
-from napari.layers import Image, Labels
+from napari.layers import Image
 
 import napari_tta as tta
 from napari_tta.engine.inspection import Score, scores_of
@@ -23,7 +23,6 @@ from tests.samples import organs, vessels
 SEEDS = [int(seed) for seed in os.environ.get("NAPARI_TTA_ABUSE_SEEDS", "0").split(",")]
 ACTIONS = 200
 SIGNS_OF_A_BUG = ("Something went wrong", "Cannot show", "Cannot inspect", "Cannot compute")
-PAINT = 77
 IMAGES = [
     (GAPPED[:40, 20:60], {}),
     (np.zeros((32, 32), np.uint8), {}),
@@ -136,8 +135,7 @@ class Abuser:
 
     def do_delete(self):
         layers = self.viewer.layers
-        layers.selection = [layer for layer in layers if self.random.random() < 0.3]
-        self.painted = {layer: data for layer, data in self.painted.items() if layer not in layers.selection}
+        layers.selection = [layer for layer in layers if self.random.random() < 0.3 and layer not in self.painted]
         layers.remove_selected()
 
     def do_change_layer(self):
@@ -147,11 +145,13 @@ class Abuser:
                 layer.data = layer.data[..., 1:, :].copy() if not layer.rgb else layer.data[1:].copy()
 
     def do_paint(self):
-        layer = self.dock.overlays.layers.get(Overlay.MASK)
-        if isinstance(layer, Labels) and len(self.painted) < 3:
-            layer.data[(0,) * layer.ndim] = PAINT
+        if (layer := self.dock.overlays.layers.get(Overlay.MASK)) and self.user.result:
+            corner, values = (0,) * layer.ndim, self.user.result.step.card.mask_values
+            layer.data[corner] = values[layer.data[corner] == values[0]]
             layer.refresh()
-            self.painted[layer] = layer.data.copy()
+            self.dock.overlays.report_painting()
+            marks = self.dock.marks.layer
+            self.painted[marks] = marks.data.copy()
 
     def do_turn_view(self):
         self.viewer.dims.ndisplay = self.random.choice([2, 2, 3])
@@ -172,7 +172,7 @@ class Abuser:
             inspector.sweep.plots.picked.emit(1)
 
     def do_batch(self):
-        table = self.batch.table
+        table = self.batch.review.table
         if not table.model().rowCount() or self.random.random() < 0.2:
             self.batch.run_button.native.click()
         else:
@@ -194,7 +194,7 @@ class Abuser:
 
     def do_check(self):
         """At rest, every overlay, caption, score and export equals that of a fresh run on what the dock names."""
-        self.user.qtbot.waitUntil(lambda: not self.batch.results.worker.is_busy)
+        self.user.qtbot.waitUntil(lambda: not self.batch.review.results.worker.is_busy)
         self.user.wait()
         dock, result, layers = self.dock, self.user.result, self.dock.overlays.layers
         assert not dock.session.is_running
@@ -204,16 +204,19 @@ class Abuser:
         image, choices = dock.images.layer.value, result.request.choices
         assert image is choices.image.layer and image in self.viewer.layers
         if self.user.caption.startswith(("Done", "Paused")):
+            np.testing.assert_array_equal(result.request.marks, dock.marks.array)
             assert (choices.model, choices.settings) == (dock.models.choice, dock.methods.settings)
             assert f"Step {dock.timeline.slider.value} " in dock.timeline.label.text()
         else:
             assert dock.session.state in (State.OUTDATED, State.FAILED)
 
+        if result.obeying is not None:
+            return
         model = tta.load_model(choices.model.source, **choices.model.card)
         adapter, box = tta.Adapter(model, choices.method, **choices.settings.model_dump()), result.run.image.box
         spacing = [step for step, axis in zip(image.scale, result.run.axes, strict=False) if axis != "C"]
         region = [slice(part.start, part.stop) for part in box.values()]
-        steps = adapter.steps(image.data, result.run.axes, spacing=spacing, region=region)
+        steps = adapter.steps(image.data, result.run.axes, spacing=spacing, region=region, marks=result.request.marks)
         step = next(step for step in steps if f"Step {step.index} " in dock.timeline.label.text())
         assert step.label == dock.timeline.label.toolTip()
         names = {Overlay.MASK: "mask", Overlay.PROBABILITY: "foreground", Overlay.CHANGE: "change"}
@@ -224,10 +227,10 @@ class Abuser:
         for overlay, layer in layers.items():
             corner = [box[axis].start if axis in box else 0 for axis in result.run.axes[: image.ndim]]
             np.testing.assert_allclose(layer.data_to_world([0] * image.ndim), image.data_to_world(corner))
-            if overlay in names and layer not in self.painted:
+            if overlay in names:
                 np.testing.assert_array_equal(result.anchor.on_one_channel(layer.data), getattr(step, names[overlay]))
         if Overlay.MASK in layers:
-            on_show = result.anchor.on_one_channel((dock.overlays.edits.shown or layers[Overlay.MASK]).data)
+            on_show = result.anchor.on_one_channel(layers[Overlay.MASK].data)
             self.user.export("Mask", self.folder / "export.tif", replace=True)
             np.testing.assert_array_equal(read_labels(self.folder / "export.tif").data.squeeze(), on_show.squeeze())
             if (scores := self.inspector.curves.scores) and scores[step.index]:
@@ -279,15 +282,8 @@ def test_closing_the_viewer_in_mid_run_ends_the_work(qtbot, vessel_checkpoint):
     assert session.result is None
 
 
-def test_a_run_ends_with_its_image_and_the_plain_mask_returns_when_a_painted_one_is_deleted(tiny):
+def test_a_run_ends_with_its_image(tiny):
     tiny.run()
-    painted = tiny.mask
-    painted.paint((5, 5), PAINT)
-    tiny.toggle(Overlay.CHANGE)
-    assert not tiny.mask.visible
-    tiny.viewer.layers.remove(painted)
-    assert tiny.mask.visible
-
     tiny.set(stage2_iterations=20)
     tiny.viewer.layers.remove("photo")
     tiny.set(threshold=0.2)

@@ -168,29 +168,6 @@ def test_a_bad_checkpoint_or_image_is_a_sentence_and_loses_nothing(ready, vessel
     np.testing.assert_array_equal(ready.mask.data, mask)
 
 
-def test_painting_is_exported_and_never_overwritten(ready, tmp_path):
-    ready.run()
-    layer = ready.mask
-    layer.paint((5, 5), 7)
-    painted = layer.data.copy()
-    ready.export("Mask", tmp_path / "now.png")
-    ready.scrub(0)
-    assert "painting is kept" in ready.message
-    assert not layer.visible
-    ready.scrub(6)
-    assert layer.visible
-    ready.export("Mask", tmp_path / "later.png")
-    ready.set(regions=2)
-    ready.run()
-    ready.mask.data[0, 0] = 9
-    second = ready.mask
-    ready.click(ready.dock.reset_button)
-
-    assert list(ready.viewer.layers)[1:] == [layer, second]
-    for data in (layer.data, Image.open(tmp_path / "now.png"), Image.open(tmp_path / "later.png")):
-        np.testing.assert_array_equal(data, painted)
-
-
 def test_an_export_asks_before_replacing_and_spares_the_inputs(ready, vessel_checkpoint, tmp_path):
     ready.run()
     for what, path in (

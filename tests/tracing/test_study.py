@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from napari_tta.analysis.tracing import study
 from tests.command import napari_tta
+from tests.samples import vessels
 from tests.tubes import lines, neuron
 
 LINE = lines((40, 120), ((20.2, 10), (20.2, 110)), radius=3)
@@ -61,6 +62,19 @@ def test_a_summary_gives_the_verdict_and_the_image(tmp_path):
     assert (branch["mean_diameter_px"], branch["mask_diameter_px"]) == pytest.approx((6, 10), rel=0.05)
 
 
+def test_adapt_measures_a_study_in_mirrored_folders_and_again_after_a_correction(tmp_path, vessel_checkpoint):
+    for mouse in "ab":
+        (tmp_path / "photos" / mouse).mkdir(parents=True)
+        Image.fromarray(vessels()[0]).save(f"photos/{mouse}/cell.png")
+    command = "adapt", "photos", "--model", vessel_checkpoint, "--method", "source", "--out", "out", "--measure"
+    for pieces in ([3, 3], [3, 1]):
+        assert napari_tta(*command).code == 0
+        table = pd.read_csv("out/images.csv")
+        assert (table["mask"].tolist(), table["pieces"].tolist()) == (["a/cell_mask.png", "b/cell_mask.png"], pieces)
+        assert set(table["verdict"]) == {"good"} and (tmp_path / "out/traces/b/cell_mask.swc").exists()
+        save("out/b/cell_mask.png", vessels(lines=1)[1])
+
+
 def test_images_are_paired_by_name_and_never_with_another_specimen(tmp_path):
     (tmp_path / "images").mkdir()
     for name in ("images/cell_1.png", "images/cell_10.png", "masks/cell_1_mask.png"):
@@ -71,18 +85,15 @@ def test_images_are_paired_by_name_and_never_with_another_specimen(tmp_path):
     assert "exactly one image" in measure("masks", "--images", "images").err
 
 
-def test_only_a_corrected_mask_is_traced_again_and_its_old_neurons_go(tmp_path, monkeypatch):
+def test_a_corrected_mask_is_traced_again_and_its_old_neurons_go(tmp_path):
     save("masks/a.png", np.hstack([neuron(2), neuron(2)]))
     save("masks/b.png", LINE)
     tables, masks = study.StudyTables(tmp_path / "out"), study.find_masks([tmp_path / "masks"])
     tables.write(masks)
     assert sorted(file.name for file in tmp_path.glob("out/traces/*")) == ["a_neuron1.swc", "a_neuron2.swc", "b.swc"]
     assert pd.read_csv("out/sholl.csv").groupby("neuron")["crossings"].max().tolist() == [3, 3]
-    traced, trace = [], study.trace
-    monkeypatch.setattr(study, "trace", lambda path, **options: traced.append(path.name) or trace(path, **options))
     save("masks/a.png", LINE)
     tables.write(masks)
-    assert traced == ["a.png"]
     assert pd.read_csv("out/images.csv")["branches"].tolist() == [1, 1]
     assert pd.read_csv("out/sholl.csv").empty
     assert sorted(file.name for file in tmp_path.glob("out/traces/*")) == ["a.swc", "b.swc"]

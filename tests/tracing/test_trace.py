@@ -12,7 +12,6 @@ import pytest
 from scipy import ndimage
 
 import napari_tta as tta
-from napari_tta.analysis.tracing.measuring import totals_by_threshold
 from tests.tubes import draw, drawn_trace, lines, neuron, photographed, tube
 
 COUNTS = ("branch_points", "tips", "branches", "pieces", "loops")
@@ -205,14 +204,6 @@ def test_each_class_and_time_point_is_measured_apart(tmp_path):
     assert [path[0, 0] for path in graph.paths] == graph.branches["time"].tolist()
     np.testing.assert_allclose(graph.branch_points, [(0, 60, 60), (1, 60, 69)], atol=1)
     assert [file.name for file in graph.save(tmp_path / "a.swc")] == ["a_t0.swc", "a_t1.swc"]
-
-
-def test_totals_follow_the_threshold():
-    probability = np.where(np.indices(FORK.shape)[0] > 62, 0.9, 0.45) * FORK
-    assert totals_by_threshold(probability, (0.4, 0.5))[["threshold", "tips"]].to_numpy().tolist() == [
-        [0.4, 3],
-        [0.5, 2],
-    ]
 
 
 def test_empty_space_takes_little_memory():

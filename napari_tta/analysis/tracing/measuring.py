@@ -1,7 +1,7 @@
 """Trace and measure a mask."""
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +14,6 @@ from napari_tta.analysis.tracing.traces import Frame, Trace
 from napari_tta.errors import TTAError
 from napari_tta.io.labels import is_binary
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7)
 _MOST_CLASSES = 1000
 _FEW_CLASSES = 8
 
@@ -74,18 +70,6 @@ def trace(
     if lumps := sorted({one.label for one in traces if not one.is_tubular}):
         notes.append(f"Not shaped like tubes, and so measured by size alone: label {', '.join(map(str, lumps))}.")
     return Tracing(traces, scan.axes, series.axes, unit, list(dict.fromkeys(notes)))
-
-
-def totals_by_threshold(probability: Any, thresholds: Iterable[float] = THRESHOLDS, **options: Any) -> "DataFrame":
-    """`Tracing.table` of one class's probability map at each threshold, to show which totals are firm.
-
-    `options` are those of `trace`.
-    """
-    from pandas import concat
-
-    probability = np.asarray(probability)
-    tables = {level: trace(probability > level, **options).table for level in thresholds}
-    return concat(tables, names=["threshold"]).reset_index("threshold").reset_index(drop=True)
 
 
 def _classes(mask: np.ndarray, region: np.ndarray | None) -> dict[int, np.ndarray]:

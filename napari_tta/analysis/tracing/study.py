@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +47,6 @@ class MaskFile:
 class _Measured:
     """What one mask adds to each table, still in its own unit."""
 
-    stamp: tuple[Any, ...]
-    """Changes when the mask or its image does."""
     tables: Mapping[str, list[dict[str, Any]]] = field(default_factory=dict)
     unit: str = ""
     ndim: int = 0
@@ -55,26 +54,30 @@ class _Measured:
 
 
 def find_masks(paths: Iterable[Path]) -> list[MaskFile]:
-    """The files, and those in the folders. A summary.csv beside a mask gives its verdict and its image."""
-    summaries: dict[Path, dict[str, dict[str, str]]] = {}
+    """The files, and those in the folders. Of a study's folder, the masks that its summary.csv lists, with their
+    images and verdicts.
+    """
+    rows_in = cache(lambda folder: {folder / row["mask"]: row for row in _rows(folder / _SUMMARY) if row.get("mask")})
     found: dict[Path, MaskFile] = {}
     for path in (one.expanduser().absolute() for one in paths):
         if not path.exists():
             raise TTAError(f"{path} does not exist.")
-        folder = path if path.is_dir() else path.parent
-        if folder not in summaries:
-            summaries[folder] = {row.get("mask", ""): row for row in _rows(folder / _SUMMARY)}
-        rows = summaries[folder]
-        # A study may have saved its masks among its images.
-        images = {folder / row["input"] for row in rows.values() if row.get("input")}
-        for file in [one for one in image_files(path) if one not in images] if path.is_dir() else [path]:
-            if is_marks_file(file):
-                continue
-            row = rows.get(file.name, {})
+        files = ([one for one in rows_in(path) if one.exists()] or image_files(path)) if path.is_dir() else [path]
+        for file in (one for one in files if not is_marks_file(one)):
+            folder = next((one for one in file.parents if file in rows_in(one)), file.parent)
+            row = rows_in(folder).get(file, {})
             image = folder / row["input"] if row.get("input") else None
             known = (row.get(column, "") for column in ("verdict", "reviewed", "image"))
             found.setdefault(file.resolve(), MaskFile(file, image, *known))
     return list(found.values())
+
+
+def measure_study(out: Path, channel: Channel | None, progress: Any = iter) -> list[str]:
+    """Write the tables of a study's masks as they are now into its folder, and return what to tell the user."""
+    masks, tables = [one for one in find_masks([out]) if one.image], StudyTables(out, channel=channel)
+    tables.check(masks, may_drop_rows=True)
+    problems, notes = tables.write(masks, progress)
+    return [*problems, *notes, f"The measurements of {len(masks) - len(problems)} masks are in {out / IMAGES}."]
 
 
 def with_images(masks: Sequence[MaskFile], folder: Path) -> list[MaskFile]:
@@ -101,24 +104,22 @@ def with_images(masks: Sequence[MaskFile], folder: Path) -> list[MaskFile]:
 
 
 class StudyTables:
-    """Measures mask files into the folder `out`. `options` are those of `trace`, and `channel` is the images'.
-
-    It remembers what it measured, so that `write` can be called again after a correction and traces only that mask.
-    """
+    """Measures mask files into the folder `out`. `options` are those of `trace`, and `channel` is the images'."""
 
     def __init__(
         self, out: Path, sholl_step: float | None = None, channel: Channel | None = None, **options: Any
     ) -> None:
         self.out, self._sholl_step, self._channel, self._options = out, sholl_step, channel, options
-        self._measured: dict[tuple[Path, str], _Measured] = {}
 
-    def check(self, masks: Sequence[MaskFile]) -> None:
+    def check(self, masks: Sequence[MaskFile], *, may_drop_rows: bool = False) -> None:
         """Fail if writing would replace another's file, or the rows of masks that are not among these."""
         names = set(_names(masks))
         for path in (self.out / name for name in (IMAGES, BRANCHES, SHOLL) if (self.out / name).exists()):
             if not _first_line(path).startswith(",".join(_FIRST_COLUMNS)):
                 raise TTAError(f"{path} is not a table of measurements: choose another folder, or pass --overwrite.")
-        if others := [row["mask"] for row in _rows(self.out / IMAGES) if row["mask"] not in names]:
+        if others := [
+            row["mask"] for row in _rows(self.out / IMAGES) if row["mask"] not in names and not may_drop_rows
+        ]:
             raise TTAError(
                 f"{self.out / IMAGES} also holds other masks, such as {others[0]}: "
                 "measure them all together, choose another folder, or pass --overwrite."
@@ -149,26 +150,23 @@ class StudyTables:
         return problems, _unit_notes(Counter(filter(None, units))) + _diameter_notes(measured)
 
     def _measure(self, mask: MaskFile, name: str, stem: str) -> _Measured:
-        stamp = (stem, *map(_stamp, (mask.path, mask.image)))
-        if (known := self._measured.get((mask.path, name))) and known.stamp == stamp:
-            return known
         texts: dict[str, str] = {}
         try:
             with explained(f"Cannot measure {mask.path.name}"):
                 tracing = trace(mask.path, image=self._image(mask), **self._options)
                 step, texts = tracing.sholl_step(self._sholl_step), dict(tracing.swc_texts())
-            lost = [f"{mask.image} was not found, so diameters are the mask's."] if mask.image and not stamp[2] else []
+            is_lost = mask.image is not None and not mask.image.exists()
+            lost = [f"{mask.image} was not found, so diameters are the mask's."] * is_lost
             last = {"notes": " ".join(tracing.notes + lost), "status": "ok"}
             tables = {
                 IMAGES: [identity(one) | _totals(one) | last for one in tracing.traces],
                 BRANCHES: [identity(one) | one.branches for one in tracing.traces],
                 SHOLL: [identity(one) | one.sholl(step) for one in tracing.traces if one.lines.roots],
             }
-            measured = _Measured(stamp, tables, tracing.unit, len(tracing.traced_axes))
+            measured = _Measured(tables, tracing.unit, len(tracing.traced_axes))
         except TTAError as error:
-            measured = _Measured(stamp, {IMAGES: [{"status": str(error)}]}, problem=str(error))
+            measured = _Measured({IMAGES: [{"status": str(error)}]}, problem=str(error))
         self._replace_traces(self.out / TRACES / Path(name).parent, stem, mask.path.name, texts)
-        self._measured[mask.path, name] = measured
         return measured
 
     def _image(self, mask: MaskFile) -> Scan | None:
@@ -221,10 +219,6 @@ def _names(masks: Sequence[MaskFile]) -> list[str]:
 
 def _words(path: Path) -> tuple[str, ...]:
     return tuple(re.findall(r"\d+|[^\W\d_]+", split_name(path)[0].casefold()))
-
-
-def _stamp(path: Path | None) -> tuple[int, int] | None:
-    return (path.stat().st_mtime_ns, path.stat().st_size) if path and path.exists() else None
 
 
 def _first_line(path: Path) -> str:

@@ -1,6 +1,9 @@
 """The Adapt dock: it lays out the panels, and connects them to the session and the layers."""
 
+import math
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import napari
@@ -10,6 +13,7 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication, QTabWidget, QVBoxLayout, QWidget
 
 from napari_tta.errors import TTAError
+from napari_tta.gui.adapt.correction_panel import CorrectionPanel
 from napari_tta.gui.adapt.export_panel import ExportPanel
 from napari_tta.gui.adapt.image_panel import ImagePanel
 from napari_tta.gui.adapt.mask_sliders import MaskSliders
@@ -21,11 +25,13 @@ from napari_tta.gui.jobs.rendering import Overlay
 from napari_tta.gui.jobs.request import Choices, Request
 from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.jobs.session import Session, State
+from napari_tta.gui.layers.marks import Marks
 from napari_tta.gui.layers.overlays import Overlays, is_overlay
 from napari_tta.gui.layers.regions import Part, go_to_structure
 from napari_tta.gui.widgets.basics import Dock, aside, button, column, form, plain_label, row, scrolling
 from napari_tta.gui.widgets.status import Status
 from napari_tta.gui.widgets.timeline import Timeline
+from napari_tta.gui.widgets.unsaved_marks import UnsavedMarksGuard
 
 if TYPE_CHECKING:
     from napari_tta.models.runtime.device import DeviceList
@@ -56,7 +62,9 @@ class AdaptDock(Dock):
         )
         self.toggles = OverlayPanel()
         self.overlays = Overlays(viewer)
-        self.exports = ExportPanel(viewer, self.session, self.overlays)
+        self.marks = Marks(viewer)
+        self.exports = ExportPanel(viewer, self.session, self.overlays, self.marks)
+        self.corrections = CorrectionPanel(viewer, self.session, self.marks, self.exports)
         self.files = SettingsFiles(self.models, self.images, self.methods, self.exports)
         self.timeline = Timeline(self.session)
         self.status = Status(self.session)
@@ -64,9 +72,7 @@ class AdaptDock(Dock):
         self.run_button = button("Run", "Find the structures, and let the model learn from this image.", self.run)
         self.stop_button = button("Stop", "Pause the run. Run goes on from there.", self.session.stop)
         self.step_button = button("Step", "Do one more step of learning.", self.step)
-        self.reset_button = button(
-            "Reset", "Forget all that the model has learned. Masks that you painted on stay.", self.reset
-        )
+        self.reset_button = button("Reset", "Forget all that the model has learned. Your marks stay.", self.reset)
         self.pin_button = button("Keep these choices", _PIN_HELP, self.pin)
         detail_rows.addRow(self.pin_button.native)
         detail_rows.addRow("Device", self.models.device.native)
@@ -82,6 +88,8 @@ class AdaptDock(Dock):
         dock_opened(dock=self)
 
     def run(self) -> None:
+        self.overlays.report_painting()
+        self.marks.catch_up()
         if request := self._request():
             self.session.start(request)
 
@@ -117,7 +125,7 @@ class AdaptDock(Dock):
     def _lay_out(self, choices: QWidget, details: QWidget, method: QWidget) -> None:
         tools = row(self.live, self.step_button, self.reset_button, self.files.load, self.files.save)
         self.tabs = QTabWidget()
-        self.tabs.addTab(scrolling(column(self.sliders, self.toggles, margin=4)), "Mask")
+        self.tabs.addTab(scrolling(column(self.sliders, self.corrections, self.toggles, margin=4)), "Mask")
         self.tabs.addTab(column(method, tools, self.methods.page, stretch=2, margin=4), "Method")
         self.tabs.addTab(scrolling(column(details, self.hardware, margin=4)), "Input")
         self.tabs.addTab(scrolling(self.models.editor), "Model card")
@@ -131,7 +139,9 @@ class AdaptDock(Dock):
         session = self.session
         session.changed.connect(self._refresh)
         session.shown.connect(self._on_shown)
-        self.overlays.painted.connect(session.set_painted)
+        self.overlays.painted.connect(self.corrections.take_painting)
+        self.marks.changed.connect(self._on_marks)
+        self.corrections.taught.connect(self._on_taught)
         self.images.changed.connect(self._on_image)
         for chooser in (self.models, self.methods):
             chooser.changed.connect(self._on_choices)
@@ -142,7 +152,7 @@ class AdaptDock(Dock):
         self.methods.display_changed.connect(lambda values: session.change_display(**values))
         self.toggles.toggled.connect(self.overlays.set_visible)
         self.overlays.switched.connect(self._on_switched)
-        for panel in (self.exports, self.files):
+        for panel in (self.exports, self.files, self.corrections):
             panel.told.connect(self.status.tell)
             panel.failed.connect(self.status.complain)
         self.files.loaded.connect(self._on_tuned)
@@ -154,7 +164,9 @@ class AdaptDock(Dock):
 
     def _choices(self) -> Choices | None:
         image, methods = self.images.choice, self.methods
-        return Choices(self.models.choice, image, methods.method.value, methods.settings) if image else None
+        if image is None:
+            return None
+        return Choices(self.models.choice, image, methods.method.value, methods.settings, self.marks.revision)
 
     def _request(self, earlier: Request | None = None) -> Request | None:
         """The image is read again, because it may have been edited in place, unless an `earlier` request has it."""
@@ -162,7 +174,7 @@ class AdaptDock(Dock):
             if (choices := self._choices()) is None:
                 raise TTAError("Open an image first.")
             image = earlier.image if earlier and earlier.choices.image == choices.image else choices.image.read()
-            request = Request(choices, self.images.bounds(), image)
+            request = Request(choices, self.images.bounds(), image, self.marks.array)
         except TTAError as error:
             self.status.complain(str(error))
             return None
@@ -173,11 +185,27 @@ class AdaptDock(Dock):
         if (layer := self.images.layer.value) and layer.unique_id != self._suggested_for:
             self._suggested_for = layer.unique_id
             self.models.suggest(layer)
+        self.overlays.report_painting()
+        self.marks.follow(self.images.anchor, self.models.model.card.mask_values if self.models.model else (0, 1))
         self._on_choices()
 
     def _on_choices(self) -> None:
         self.toggles.offer_practice(self.methods.makes_practice_gaps)
-        self.session.choose(self._choices())
+        self.corrections.follow(choices := self._choices())
+        self.session.choose(choices)
+
+    def _on_marks(self) -> None:
+        """Without Live, marks are obeyed, and learned from only on Run."""
+        self._on_choices()
+        self.session.obey(self.marks.array)
+        if latest := self.session.latest_request:
+            request = replace(latest.changed(marks_revision=self.marks.revision), marks=self.marks.array)
+            self.session.start(request, math.inf if self.live.value else 0, live=True)
+
+    def _on_taught(self, path: Path) -> None:
+        self.models.choose_checkpoint(path)
+        self.run()
+        self.status.tell(f"The taught model is saved as {path.name}, and is now the chosen one.")
 
     def _on_tuned(self) -> None:
         session = self.session
@@ -196,10 +224,13 @@ class AdaptDock(Dock):
 
         self.session.errand(self.session.adapters.devices, offer)
         self.models.load()
+        if (window := self.window()) and window is not self and not window.findChild(UnsavedMarksGuard):
+            UnsavedMarksGuard(self.viewer, window)
 
     def _on_model(self) -> None:
         if self.models.model:
             self.images.expect_channels(self.models.model.card.image_channels)
+            self.corrections.expect(self.models.model)
             self.methods.suggest(self.models.model.card.classes)
         latest, chosen = self.session.latest_request, self.models.choice
         if latest and latest.choices.model.source == chosen.source and latest.choices.model != chosen:
@@ -213,14 +244,11 @@ class AdaptDock(Dock):
             self.session.errand(partial(self.session.adapters.network_input, request), add)
 
     def _on_shown(self, result: Result | None) -> None:
-        kept = len(self.overlays.edits.kept)
         self.overlays.show(result)
         self.toggles.describe(result)
         if result and not result.is_empty and result.anchor.layer.unique_id not in self._visited:
             self._visited.add(result.anchor.layer.unique_id)
             go_to_structure(self.viewer, self.overlays.layers[Overlay.MASK], result.step.card.mask_values[0])
-        if len(self.overlays.edits.kept) > kept:
-            self.status.tell(f"Your painting is kept in the layer “{self.overlays.edits.kept[-1].name}”.")
 
     def _on_switched(self, overlay: Overlay, visible: bool) -> None:
         if overlay in self.toggles.toggles:
@@ -253,6 +281,7 @@ class AdaptDock(Dock):
     def on_closed(self) -> None:
         self.session.close()
         self.overlays.close()
+        self.marks.close()
         self.images.close()
         self.viewer.layers.events.removing.disconnect(self._on_layer_removing)
         self.viewer.layers.events.disconnect(self._on_layer_event)

@@ -13,12 +13,14 @@ from napari_tta.gui.adapt.exports import Export, mask_export, step_exports
 from napari_tta.gui.jobs.rendering import Overlay
 from napari_tta.gui.jobs.session import Session
 from napari_tta.gui.layers.labels import images_of
+from napari_tta.gui.layers.marks import Marks
 from napari_tta.gui.layers.overlays import Overlays
 from napari_tta.gui.widgets.basics import agreed, button, form, row
 from napari_tta.io.atomic import refuse_to_replace
+from napari_tta.io.marks import marks_path
 
 _HELP = {
-    "Mask": "Save the mask on show, with what you have painted on it. The file keeps the image's size and spacing.",
+    "Mask": "Save the mask on show, and your marks beside it. The file keeps the image's size and spacing.",
     "Probability": "How likely each pixel is to belong to a structure, or to each class.",
     "Heat map": "How sure the model is at each pixel (local ADIC). It is NaN away from any structure.",
     "Settings": "A file from which `napari-tta adapt --settings` makes this step's mask.",
@@ -32,8 +34,9 @@ class ExportPanel(QWidget):
     told = Signal(str)
     failed = Signal(str)
 
-    def __init__(self, viewer: ViewerModel, session: Session, overlays: Overlays) -> None:
+    def __init__(self, viewer: ViewerModel, session: Session, overlays: Overlays, marks: Marks) -> None:
         super().__init__()
+        self._marks = marks
         self._viewer, self._session, self._overlays = viewer, session, overlays
         self._folder: Path | None = None
         self.mask_button = button("Export mask…", _HELP["Mask"], partial(self._export, "Mask"))
@@ -49,7 +52,7 @@ class ExportPanel(QWidget):
 
     def save(self, export: Export) -> None:
         try:
-            if path := self._ask_where(export):
+            if path := self.ask_where(export.name, export.suffixes):
                 self._session.errand(partial(export.write, path), partial(self._on_saved, path))
         except TTAError as error:
             self.failed.emit(str(error))
@@ -66,19 +69,20 @@ class ExportPanel(QWidget):
         source, stem = result.anchor.source.path, result.anchor.source.stem or "image"
         if name != "Mask":
             return step_exports(result, stem)[name]
-        layer = self._overlays.edits.shown or self._overlays.layers.get(Overlay.MASK)
+        layer = self._overlays.layers.get(Overlay.MASK)
+        self._overlays.report_painting()
         if layer is None:
             raise TTAError("The mask's layer was deleted: move the step slider or press Run to get it back.")
-        return mask_export(layer, stem, source)
+        return mask_export(layer, self._marks.layer, stem, source)
 
-    def _ask_where(self, export: Export) -> Path | None:
+    def ask_where(self, name: str, suffixes: tuple[str, ...]) -> Path | None:
         inputs = self._inputs()
         folder = self._folder or (inputs[0].parent if inputs[0] else Path.cwd())
         chosen, _ = QFileDialog.getSaveFileName(
             self,
             "Export",
-            str(folder / export.name),
-            " ".join(f"*{suffix}" for suffix in export.suffixes),
+            str(folder / name),
+            " ".join(f"*{suffix}" for suffix in suffixes),
             # The dialog cannot ask for us: it does not know of a suffix that we add, or of inputs.
             options=QFileDialog.Option.DontConfirmOverwrite,
         )
@@ -87,12 +91,13 @@ class ExportPanel(QWidget):
         path = Path(chosen)
         refuse_to_replace(path, inputs)
         if not path.suffix:
-            path = path.with_name(path.name + next(end for end in export.suffixes if export.name.endswith(end)))
+            path = path.with_name(path.name + next(end for end in suffixes if name.endswith(end)))
             refuse_to_replace(path, inputs)
-        if not path.name.lower().endswith(export.suffixes):
-            raise TTAError(f"This is saved as {', '.join(export.suffixes)}, not as {path.suffix}.")
+        if not path.name.lower().endswith(suffixes):
+            raise TTAError(f"This is saved as {', '.join(suffixes)}, not as {path.suffix}.")
         self._folder = path.parent
-        return path if not path.exists() or agreed(self, f"Replace {path.name}?") else None
+        taken = [one.name for one in (path, marks_path(path)) if one.exists()]
+        return path if not taken or agreed(self, f"Replace {' and '.join(taken)}?") else None
 
     def _inputs(self) -> list[Path | None]:
         """This run's image first, then its checkpoint and every other open image."""

@@ -13,6 +13,7 @@ from qtpy.QtWidgets import QFormLayout
 
 from napari_tta.errors import TTAError
 from napari_tta.gui.jobs.request import Bounds, ImageChoice
+from napari_tta.gui.layers.anchor import Anchor
 from napari_tta.gui.layers.appearance import looks_like_labels
 from napari_tta.gui.layers.layer_image import LayerImage
 from napari_tta.gui.layers.overlays import is_overlay
@@ -82,6 +83,13 @@ class ImagePanel(QObject):
         others = tuple(box.value for box in self._offered_boxes() if box.value is not None)
         level, axes = self.level.value or 0, self.axes.value.strip() or None
         return ImageChoice(layer, others, level, axes, self.channel.value, tuple(layer.scale))
+
+    @property
+    def anchor(self) -> Anchor | None:
+        if self._named is None:
+            return None
+        layer = self.layer.value
+        return Anchor.of_image(layer, LayerImage.from_layer(layer, self.level.value or 0), self._named.axes)
 
     def bounds(self) -> Bounds | None:
         return bounds_of(self.part.value, self._viewer, self.layer.value, self.level.value or 0)

@@ -12,7 +12,7 @@ from napari_tta.gui.widgets.basics import aside, colour_bar, legend, plain_label
 
 _MOST_CLASSES_NAMED = 8
 _TOGGLES = {
-    Overlay.MASK: ("Mask", "The structures that the model found. You can paint on it."),
+    Overlay.MASK: ("Mask", "The structures that the model found. Painting on it makes marks."),
     Overlay.HEAT_MAP: (
         "Heat map",
         "Where the model is unsure. The number, ADIC, sums that up for the whole mask, from 0 (unsure) to 1 (sure).",

@@ -97,11 +97,8 @@ class ComparisonPanel(QWidget):
         ]
 
     def _choices(self, _: object = None) -> list[tuple[str, Labels | None]]:
-        """A mask that the user has corrected may serve as the reference."""
         labels = [one for one in self._viewer.layers if isinstance(one, Labels)]
-        return [("no reference", None)] + [
-            (one.name, one) for one in labels if not is_overlay(one) or one.metadata.get("edited")
-        ]
+        return [("no reference", None)] + [(one.name, one) for one in labels if not is_overlay(one)]
 
     def _on_layers(self) -> None:
         with self.reference.changed.blocked():

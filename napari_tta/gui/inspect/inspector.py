@@ -4,13 +4,14 @@ from functools import partial
 
 from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
 
+from napari_tta.engine.fixes import Fix
 from napari_tta.gui.adapt.dock import AdaptDock
 from napari_tta.gui.inspect.comparison_panel import ComparisonPanel
 from napari_tta.gui.inspect.navigator import Navigator
 from napari_tta.gui.inspect.pages.base import Page
 from napari_tta.gui.inspect.pages.breaks import BreaksPage
 from napari_tta.gui.inspect.pages.curves import CurvesPage
-from napari_tta.gui.inspect.pages.places import PlacesPage
+from napari_tta.gui.inspect.pages.places import FIX_KEYS, PlacesPage
 from napari_tta.gui.inspect.pages.sweep import SweepPage
 from napari_tta.gui.jobs.session import Job
 from napari_tta.gui.widgets.keys import Keys
@@ -28,7 +29,7 @@ class Inspector(QWidget):
         session = self.session
         self.navigator = Navigator(adapt.viewer)
         self.comparisons = ComparisonPanel(adapt.viewer, session, adapt.overlays)
-        self.curves, self.places = CurvesPage(session, self.navigator), PlacesPage(session, self.navigator)
+        self.curves, self.places = CurvesPage(session, self.navigator), PlacesPage(session, self.navigator, adapt.marks)
         self.breaks, self.sweep = BreaksPage(session, self.navigator), SweepPage(session)
         self._pages = {"Curves": self.curves, "Places": self.places, "Practice": self.breaks, "Sweep": self.sweep}
         self.tabs = QTabWidget()
@@ -42,9 +43,10 @@ class Inspector(QWidget):
         for widget in (self.status, self.timeline, self.comparisons, self.tabs):
             layout.addWidget(widget, int(widget is self.tabs))
 
+        fixes = {key: partial(self._fix, fix) for fix, key in FIX_KEYS.items()}
         self._keys = Keys(
             self._viewer,
-            {"N": partial(self._visit, 1), "Shift-N": partial(self._visit, -1), "T": self.comparisons.flip},
+            {"N": partial(self._visit, 1), "Shift-N": partial(self._visit, -1), "T": self.comparisons.flip, **fixes},
         )
         self.tabs.currentChanged.connect(self._on_tab)
         self.sweep.adopted.connect(self._adopt)
@@ -93,6 +95,15 @@ class Inspector(QWidget):
         if self.tabs.currentWidget() is not self.breaks:
             self.tabs.setCurrentWidget(self.places)
         (self.breaks if self.tabs.currentWidget() is self.breaks else self.places).list.move_by(offset)
+
+    def _fix(self, fix: Fix) -> None:
+        if result := self.session.result:
+            self.tabs.setCurrentWidget(self.places)
+            pointer = self.navigator.pointer(result)
+            if pointer is None and fix is Fix.DELETE:  # A stray key must not remove a whole tree.
+                self.places.note.setText("Point at a piece of the mask, then press D.")
+            else:
+                self.places.fix(fix, pointer)
 
     def _adopt(self, method: str, settings: Settings) -> None:
         self._adapt.methods.adopt(method, settings)

@@ -38,6 +38,17 @@ class Navigator:
         camera.center = tuple(point[list(self._viewer.dims.displayed)])
         camera.zoom = min(self._viewer.canvas.size) / (_REACHES_IN_VIEW * reach * unit[-1])
 
+    def pointer(self, result: Result) -> np.ndarray | None:
+        """The pixel of the mask under the mouse pointer, in a 2D view, if that is no background."""
+        anchor, viewer = result.anchor, self._viewer
+        if viewer.dims.ndisplay == 3 or not viewer.mouse_over_canvas:
+            return None
+        point = np.array(viewer.dims.point)
+        point[list(viewer.dims.displayed)] = np.take(viewer.cursor.position, viewer.dims.displayed)
+        pixel = anchor.from_world(point[-anchor.layer.ndim :] / in_viewer_units(anchor.layer, viewer.dims)).round()
+        is_inside = (pixel >= 0).all() and (pixel < result.mask.shape).all()
+        return pixel if is_inside and result.mask[tuple(pixel.astype(int))] != result.step.card.mask_values[0] else None
+
     def unmark(self) -> None:
         """The ring's layer stays, because napari may be in the middle of removing others."""
         if self.ring and len(self.ring.data):

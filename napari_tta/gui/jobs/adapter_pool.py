@@ -36,13 +36,13 @@ class _Stream:
         key, latest = request.image.key, self._latest
         if latest and latest.image.key == key:
             is_same = latest.image is request.image and latest.bounds == request.bounds
-            run = self.adapter.redo() if is_same else self.adapter.redo(scan, region)
+            run = self.adapter.redo(None if is_same else scan, region, request.marks)
         else:
             if latest and latest.image.key == self._seen[-1]:
                 self._end = self.adapter.carried()
             self._latest = None
             self.adapter.resume(self._before.get(key, self._source) if key in self._seen else self._end)
-            run = self.adapter.start(scan, region=region)
+            run = self.adapter.start(scan, region=region, marks=request.marks)
             self._seen += [key] * (key not in self._seen)
         self._latest, self._before[key] = request, run.starts_from
         return run
@@ -83,6 +83,12 @@ class AdapterPool:
         model, scan, region, _ = self._inputs(request)
         adapter = napari_tta.Adapter(model, "source", calibrate=request.choices.settings.calibrate)
         return adapter.start(scan, region=region).image.samples.numpy().squeeze()
+
+    def teach(self, requests: list[Request], path: Path, progress: Callable[[int, int], None]) -> None:
+        """From each request's image and marks, and into a file."""
+        inputs = [self._inputs(request) for request in requests]
+        examples = [(scan, request.marks) for (_, scan, _, _), request in zip(inputs, requests, strict=True)]
+        napari_tta.teach(inputs[0][0], examples, progress=progress).save(path)
 
     def reset(self) -> None:
         self._streams = {}

@@ -72,10 +72,8 @@ class RenderedStep:
     verdict_reason: str
     lacking: frozenset[Overlay]
     """Overlays that have nothing to show for this step, and whose arrays are blank."""
-    painted: np.ndarray | None = None
-    """The mask, if the user has painted on it."""
-    strokes: int = 0
-    """Goes up whenever `painted` changes."""
+    obeying: np.ndarray | None = None
+    """The mask under marks that are newer than its run."""
 
     @property
     def step(self) -> "Step":
@@ -83,7 +81,7 @@ class RenderedStep:
 
     @property
     def mask(self) -> np.ndarray:
-        return self.arrays[Overlay.MASK] if self.painted is None else self.painted
+        return self.arrays[Overlay.MASK] if self.obeying is None else self.obeying
 
 
 def render(view: View, *, scored: bool) -> RenderedStep:
@@ -110,8 +108,8 @@ def render(view: View, *, scored: bool) -> RenderedStep:
     made = {overlay: makers[overlay]() for overlay in Overlay if overlay in view.overlays | {Overlay.MASK}}
     arrays = {overlay: blank(overlay, step) if array is None else array for overlay, array in made.items()}
     lacking = frozenset(overlay for overlay, array in made.items() if array is None)
-    scores = (step.quality, step.verdict, step.verdict_reason) if scored else (None, None, "")
-    return RenderedStep(view, arrays, kinds, breaks, step.is_empty, *scores, lacking)
+    quality, verdict, reason = (step.quality, step.verdict, step.verdict_reason) if scored else (None, None, "")
+    return RenderedStep(view, arrays, kinds, breaks, step.is_empty, quality, verdict, reason, lacking)
 
 
 def blank(overlay: Overlay, step: "Step") -> np.ndarray:

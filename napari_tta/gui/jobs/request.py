@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
 from napari.layers import Image
 
 from napari_tta.gui.layers.layer_image import LayerImage
@@ -45,15 +46,18 @@ class Choices:
     image: ImageChoice
     method: str
     settings: Settings
+    marks_revision: int
 
 
 @dataclass(frozen=True)
 class Request:
-    """A run that the user has asked for: their choices, the part of the image, and its data at that moment."""
+    """A run that the user asks for: their choices, the part of the image, and its data and marks at that moment."""
 
     choices: Choices
     bounds: Bounds | None
     image: LayerImage = field(compare=False)
+    marks: np.ndarray | None = field(compare=False)
+    """On the whole image's grid."""
 
     def changed(self, **choices: Any) -> Self:
         return replace(self, choices=replace(self.choices, **choices))

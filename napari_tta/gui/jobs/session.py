@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, Flag, auto
 from functools import partial
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
+from napari_tta.errors import TTAError
 from napari_tta.gui.jobs.adapter_pool import AdapterPool
 from napari_tta.gui.jobs.rendering import Comparisons, Overlay, RenderedStep, View, render
 from napari_tta.gui.jobs.request import Choices, Request
@@ -19,6 +21,7 @@ from napari_tta.gui.jobs.result import OpenRun, Result
 from napari_tta.gui.jobs.timing import IterationTimer
 from napari_tta.gui.jobs.worker import Worker
 from napari_tta.gui.layers.anchor import Anchor
+from napari_tta.io.marks import checked_marks, obeyed
 
 if TYPE_CHECKING:
     from napari_tta.engine.adapter import Adapter
@@ -53,6 +56,7 @@ class Work(Flag):
     """The kinds of job."""
 
     ERRAND = auto()
+    LESSON = auto()
     OPEN = auto()
     ADVANCE = auto()
     RENDER = auto()
@@ -62,7 +66,7 @@ class Work(Flag):
     OF_THE_RUN = OPEN | ADVANCE | RENDER | SCORE
     IN_SPARE_TIME = INSPECT | PREFETCH
     """These give way to any other."""
-    ANY = ERRAND | OF_THE_RUN | IN_SPARE_TIME
+    ANY = ERRAND | LESSON | OF_THE_RUN | IN_SPARE_TIME
 
 
 class Session(QObject):
@@ -83,7 +87,7 @@ class Session(QObject):
         self.comparisons = Comparisons()
         self.inspection: Callable[[], Job | None] | None = None
         """Asked for a job whenever the run and its overlays need nothing. Any other job cuts that one short."""
-        self.adapters = AdapterPool(self._before_pass)
+        self.adapters = AdapterPool(self.check)
         self.timer = IterationTimer()
         self._choices: Choices | None = None
         self._to_open: Request | None = None
@@ -94,7 +98,7 @@ class Session(QObject):
         self._overlays: frozenset[Overlay] = frozenset()
         self._live_frame_at: float | None = None
         """During a live run, when it began or last showed a step."""
-        self._errands: deque[Job] = deque()
+        self._errands: deque[tuple[Work, Callable[[], Any], Callable[[Any], None]]] = deque()
         self._allowed, self._doing = Work.ANY, Work(0)
         self._scored: set[Hashable] = set()
         self._rendered: set[Hashable] = set()
@@ -144,7 +148,7 @@ class Session(QObject):
 
     @property
     def can_stop(self) -> bool:
-        return self.is_running or (self.is_busy and self._doing in Work.SCORE | Work.INSPECT)
+        return self.is_running or (self.is_busy and self._doing in Work.SCORE | Work.INSPECT | Work.LESSON)
 
     def choose(self, choices: Choices | None) -> None:
         """Say what the controls now say. Another image ends the work on this one, and takes its result off show."""
@@ -170,7 +174,7 @@ class Session(QObject):
         """A paused run can be inspected; a second Stop ends that too."""
         self._allowed &= ~(Work.SCORE | Work.PREFETCH | (Work(0) if self.is_running else Work.INSPECT))
         self._to_open, self._iterations_left = None, 0
-        self._interrupt(Work.OPEN | Work.ADVANCE | Work.SCORE)
+        self._interrupt(Work.OPEN | Work.ADVANCE | Work.SCORE | Work.LESSON)
 
     def show(self, index: int) -> None:
         if self.current:
@@ -182,11 +186,13 @@ class Session(QObject):
             self._overlays = overlays
             self._resume(Work.RENDER | Work.SCORE)
 
-    def set_painted(self, mask: np.ndarray) -> None:
-        """Say what the mask on show holds, now that the user has painted on it."""
-        if self.result and not np.array_equal(mask, self.result.mask):
-            self.result = replace(self.result, painted=mask.copy(), strokes=self.result.strokes + 1)
-            self.inspect()
+    def obey(self, marks: np.ndarray | None) -> None:
+        """Show new marks in the mask at once, ahead of the run that learns from them."""
+        if (result := self.result) and marks is not None:
+            with suppress(TTAError):  # That run will say what is wrong with them.
+                card = result.step.card
+                part = checked_marks(result.anchor.cropped(marks), result.mask.shape, card.classes)
+                self._show(replace(result, obeying=obeyed(result.arrays[Overlay.MASK], part, card.mask_values)))
 
     def compare(self, comparisons: Comparisons) -> None:
         self.comparisons = comparisons
@@ -214,12 +220,12 @@ class Session(QObject):
         self._next()
 
     def reset(self) -> None:
-        self._errands.append((self.adapters.reset, lambda _: None))
+        self._errands.append((Work.ERRAND, self.adapters.reset, lambda _: None))
         self.forget()
 
-    def errand(self, job: Callable[[], Any], then: Callable[[Any], None]) -> None:
-        """Do other work, such as an export, between two iterations. Stop does not cancel it."""
-        self._errands.append((job, then))
+    def errand(self, job: Callable[[], Any], then: Callable[[Any], None], kind: Work = Work.ERRAND) -> None:
+        """Do other work, such as an export, between two iterations. Stop cancels only a `LESSON`."""
+        self._errands.append((kind, job, then))
         self._interrupt(Work.SCORE)
 
     def close(self) -> None:
@@ -227,7 +233,7 @@ class Session(QObject):
             self._allowed, self._iterations_left = Work(0), 0
             self._to_open = self._open = self.result = self.inspection = self._choices = None
             self._errands.clear()
-            self.adapters = AdapterPool(self._before_pass)
+            self.adapters = AdapterPool(self.check)
             self._worker.close()
             self.closed.emit()
 
@@ -268,7 +274,7 @@ class Session(QObject):
 
     def _most_urgent(self) -> tuple[Work, Callable[[], Any], Callable[[Any], None]] | None:
         if self._errands:
-            return Work.ERRAND, *self._errands.popleft()
+            return self._errands.popleft()
         if self._to_open:
             return Work.OPEN, partial(self.adapters.open_run, self._to_open), partial(self._on_opened, self._to_open)
         if (current := self.current) is None or Work.RENDER not in self._allowed:
@@ -304,7 +310,7 @@ class Session(QObject):
             self.timer, self._rendered = IterationTimer(), set()
         if self.is_running:
             self._scored.clear()
-        anchor = Anchor.of(request.choices.image.layer, request.image, axes, run, adapter.model.path)
+        anchor = Anchor.of_image(request.choices.image.layer, request.image, axes).of_run(run, adapter.model.path)
         self._to_open, self._open = None, OpenRun(request, adapter, run, anchor)
         self.comparisons = Comparisons()  # Whoever gave them knows whether they fit this run, and gives them again.
         self.opened.emit()
@@ -331,10 +337,11 @@ class Session(QObject):
             self._to_open, self._iterations_left = None, 0
         if self._doing in Work.OPEN | Work.ADVANCE | Work.RENDER:
             self._allowed &= Work.ERRAND
-        elif self._doing is not Work.ERRAND:
+        elif self._doing not in Work.ERRAND | Work.LESSON:
             self._allowed &= ~self._doing
         self.failed.emit(message)
 
-    def _before_pass(self) -> None:
+    def check(self) -> None:
+        """For jobs to call between passes of the network. It ends one that was cancelled."""
         self._worker.check()
         self.passed.emit()

@@ -27,17 +27,36 @@ class Anchor:
     """Of that level when the run began, without any colours."""
     box: dict[str, range]
     """Empty for the whole image."""
+    whole_source: LayerSource
+    """The same for a layer that covers the whole image."""
 
     @classmethod
-    def of(cls, layer: Layer, image: LayerImage, axes: str, run: "Run", checkpoint: "Path | None") -> Self:
-        """`axes` are the image's, of which the run may have left the channels out."""
-        ndim, box, geometry = len(image.units), run.image.box, run.image.scan.geometry
-        axes, whole = axes[:ndim], tuple(image.data.shape[:ndim])
-        shape = tuple(len(box[axis]) if axis in box else length for axis, length in zip(axes, whole, strict=True))
+    def of_image(cls, layer: Layer, image: LayerImage, axes: str) -> Self:
+        ndim = len(image.units)
+        shape = tuple(image.data.shape[:ndim])
+        source = replace(image.source, axes=axes[:ndim], order=image.source.order[:ndim], shape=shape)
+        return cls(layer, source, image.level, shape, {}, source)
+
+    def of_run(self, run: "Run", checkpoint: "Path | None") -> Self:
+        box, geometry, sizes = run.image.box, run.image.scan.geometry, zip(self.source.axes, self.shape, strict=True)
+        shape = tuple(len(box[axis]) if axis in box else length for axis, length in sizes)
         oriented = geometry if geometry.is_oriented else None
-        order = image.source.order[:ndim]
-        source = replace(image.source, axes=axes, order=order, shape=shape, geometry=oriented, checkpoint=checkpoint)
-        return cls(layer, source, image.level, whole, box)
+        return replace(
+            self, source=replace(self.source, shape=shape, geometry=oriented, checkpoint=checkpoint), box=box
+        )
+
+    def whole(self) -> Self:
+        return replace(self, source=self.whole_source, box={})
+
+    def in_image(self, indices: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+        """From indices on the run's grid to those of a layer that covers the whole image."""
+        along = dict(zip(self.source.axes.replace("C", ""), indices, strict=True))
+        starts = {axis: part.start for axis, part in self.box.items()}
+        return tuple(along.get(axis, 0 * indices[0]) + starts.get(axis, 0) for axis in self.source.axes)
+
+    def cropped(self, array: np.ndarray) -> np.ndarray:
+        """The run's part of an array on the whole image's grid."""
+        return array[tuple(slice(part.start, part.stop) for part in self.box.values())]
 
     @property
     def channel_axis(self) -> int | None:
@@ -55,10 +74,18 @@ class Anchor:
 
     def to_world(self, position: np.ndarray) -> np.ndarray:
         """From coordinates in the mask."""
-        placement = self.placement()
         if self.channel_axis is not None:
             position = np.insert(position, self.channel_axis, 0)
-        return (placement["affine"] @ own_transform(placement).affine_matrix @ [*position, 1])[:-1]
+        return (self._matrix @ [*position, 1])[:-1]
+
+    def from_world(self, point: np.ndarray) -> np.ndarray:
+        position = np.linalg.solve(self._matrix, [*point, 1])[:-1]
+        return position if self.channel_axis is None else np.delete(position, self.channel_axis)
+
+    @property
+    def _matrix(self) -> np.ndarray:
+        placement = self.placement()
+        return placement["affine"] @ own_transform(placement).affine_matrix
 
     def on_every_channel(self, array: np.ndarray) -> np.ndarray:
         """One array seen at each position of the channel slider, so that painting on one channel paints all."""
@@ -70,7 +97,7 @@ class Anchor:
         return np.lib.stride_tricks.as_strided(array, shape, strides)
 
     def on_one_channel(self, array: np.ndarray) -> np.ndarray:
-        return array if self.channel_axis is None else array.take(0, self.channel_axis)
+        return array if self.channel_axis is None else array[(slice(None),) * self.channel_axis + (0,)]
 
     def lines_on_every_channel(self, lines: np.ndarray, kinds: list[str]) -> tuple[np.ndarray, list[str]]:
         if self.channel_axis is None:

@@ -10,7 +10,6 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_tta.gui.jobs.rendering import Overlay, RenderedStep, blank
 from napari_tta.gui.jobs.result import Result
 from napari_tta.gui.layers.anchor import Anchor
-from napari_tta.gui.layers.edits import Edits
 from napari_tta.gui.layers.layer_image import PLACEMENT, place
 from napari_tta.gui.layers.source import SOURCE_KEY
 from napari_tta.gui.layers.styles import LAYER_TYPES, LINE_COLOURS, mask_colours, style
@@ -29,14 +28,14 @@ class Overlays(QObject):
 
     switched = Signal(object, bool)
     """An overlay was switched on or off, by a toggle or by its layer's eye."""
-    painted = Signal(object)
-    """With the mask on show, whenever the user has changed it."""
+    painted = Signal(object, object, object)
+    """The user has painted on the mask: with its anchor, the indices of the changed pixels, and their values."""
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
         self._viewer = viewer
         self.layers: dict[Overlay, Any] = {}
-        self.edits = Edits(viewer.layers)
+        self._unpainted = np.empty(0)
         self.anchor: Anchor | None = None
         self.visible: set[Overlay] = set()
         self._remark = ""
@@ -54,7 +53,9 @@ class Overlays(QObject):
     def set_visible(self, overlay: Overlay, visible: bool) -> None:
         if visible != (overlay in self.visible):
             (self.visible.add if visible else self.visible.discard)(overlay)
-            self._show_or_hide(overlay)
+            if layer := self.layers.get(overlay):
+                with layer.events.visible.blocker(self._on_eye):
+                    layer.visible = visible
             self.switched.emit(overlay, visible)
 
     def _attach(self, anchor: Anchor | None) -> None:
@@ -66,33 +67,40 @@ class Overlays(QObject):
         self.anchor, self._remark = anchor, ""
 
     def show(self, frame: Result | None) -> None:
-        """Without a result, every layer goes that the user has not painted on."""
+        """Without a result, the layers go."""
+        self.report_painting()
+        self._unpainted = np.empty(0)  # Adding a layer sets off events, while the mask is not yet the new one.
         is_new_image = frame and not (self.anchor and self.anchor.layer is frame.anchor.layer)
         self._attach(frame.anchor if frame else None)
-        self._after_event.start()
         if frame is None:
-            self._set_edits_aside()
-            self.edits.now_showing_nothing()
+            self._after_event.start()
             return
         anchor = frame.anchor
         if is_new_image:
             self._raise(anchor.layer)
         selected = set(self._viewer.layers.selection)
-        self._set_edits_aside()
         self.discard(*self.layers.keys() - frame.arrays.keys() - {Overlay.HEAT_MAP})
         unscored = {Overlay.HEAT_MAP: blank(Overlay.HEAT_MAP, frame.step)} if Overlay.HEAT_MAP in self.layers else {}
-        for overlay, array in (unscored | frame.arrays).items():
+        for overlay, array in (unscored | frame.arrays | {Overlay.MASK: frame.mask}).items():
             if overlay is Overlay.BREAKS:
                 self._show_lines(*anchor.lines_on_every_channel(array, frame.line_kinds), frame)
             elif overlay in _OF_CLASSES:
                 self._show_classes(overlay, anchor.on_every_channel(array.copy()), frame)
             else:
                 self._put(overlay, anchor.on_every_channel(array))
-        self.edits.now_showing(frame.step, anchor.on_every_channel(frame.arrays[Overlay.MASK]))
-        self._show_or_hide(Overlay.MASK)
+        self._unpainted = frame.mask
         self._name_all()
         if selected != set(self._viewer.layers.selection):
-            self._viewer.layers.selection.active = self.edits.shown or self.layers[Overlay.MASK]
+            marks = [layer for layer in selected if layer.metadata.get("on top") and layer in self._viewer.layers]
+            self._viewer.layers.selection.active = [*marks, self.layers[Overlay.MASK]][0]
+
+    def report_painting(self) -> None:
+        """By the mask layer's contents, which also shows changes made from the console or by another plugin."""
+        if (layer := self.layers.get(Overlay.MASK)) and self.anchor:
+            mask = self.anchor.on_one_channel(layer.data)
+            if mask.shape == self._unpainted.shape and not np.array_equal(mask, self._unpainted):
+                indices, self._unpainted = np.nonzero(mask != self._unpainted), mask.copy()
+                self.painted.emit(self.anchor, indices, mask[indices])
 
     def discard(self, *overlays: Overlay) -> None:
         remove_layers(self._viewer.layers, [self.layers.pop(overlay) for overlay in overlays if overlay in self.layers])
@@ -103,6 +111,7 @@ class Overlays(QObject):
         self._name_all()
 
     def close(self) -> None:
+        self.report_painting()
         self._attach(None)
         self._after_event.stop()
         self.layers = {}
@@ -111,8 +120,7 @@ class Overlays(QObject):
     def _catch_up(self) -> None:
         if self.anchor is None:
             self.discard(*self.layers)
-        elif layer := self.edits.shown or self.layers.get(Overlay.MASK):
-            self.painted.emit(self.anchor.on_one_channel(layer.data))
+        self.report_painting()
 
     def _on_edited(self) -> None:
         self._after_event.start()
@@ -124,20 +132,6 @@ class Overlays(QObject):
         # Channels that are blended additively show through each other.
         if layers.index(image) < top and layers[top].blending != "additive":
             layers.move(layers.index(image), top + 1)
-
-    def _set_edits_aside(self) -> None:
-        mask = self.layers.get(Overlay.MASK)
-        if mask and self.edits.keep_if_painted(mask):
-            del self.layers[Overlay.MASK]
-
-    def _show_or_hide(self, overlay: Overlay) -> None:
-        """A painted mask stands in for the plain one."""
-        stand_in = self.edits.shown if overlay is Overlay.MASK else None
-        for layer in filter(None, (self.layers.get(overlay), stand_in)):
-            visible = overlay in self.visible and stand_in in (None, layer)
-            if layer.visible != visible:
-                with layer.events.visible.blocker(self._on_eye):
-                    layer.visible = visible
 
     def _show_classes(self, overlay: Overlay, data: np.ndarray, frame: RenderedStep) -> None:
         layer, card = self._put(overlay, data), frame.step.card
@@ -172,7 +166,6 @@ class Overlays(QObject):
             layer.events.visible.connect(self._on_eye)
             if overlay is Overlay.MASK:
                 layer.events.paint.connect(self._on_edited)
-                layer.events.set_data.connect(self._on_edited)
             if overlay in (Overlay.HEAT_MAP, Overlay.PROBABILITY):
                 layer.colorbar.visible = True
             self._viewer.layers.append(layer)
@@ -213,8 +206,6 @@ class Overlays(QObject):
                 layer.name = layer.metadata["given name"] = name
 
     def _on_eye(self, event: Any) -> None:
-        if (shown := self.edits.shown) and shown is event.source:
-            self.set_visible(Overlay.MASK, shown.visible)
         for overlay, layer in list(self.layers.items()):
             if layer is event.source:
                 self.set_visible(overlay, layer.visible)
@@ -223,6 +214,3 @@ class Overlays(QObject):
         for overlay, layer in list(self.layers.items()):
             if layer is event.value:
                 del self.layers[overlay]
-        if event.value.metadata.get("edited"):
-            self._show_or_hide(Overlay.MASK)
-            self._on_edited()

@@ -54,10 +54,15 @@ def class_colours(values: tuple[int, ...], first: int = 0) -> dict[int, str]:
 
 
 def mask_colours(values: tuple[int, ...], overlay: Overlay = Overlay.MASK) -> DirectLabelColormap:
-    """A label that the user adds is white."""
     # The pseudo-label lies over the mask, so it takes the colours that the mask leaves.
     first = len(values) - 1 if overlay is Overlay.PSEUDO_LABEL else 0
     return _direct(class_colours(values, first) | {values[0]: "transparent"}, "white")
+
+
+def marks_colours(classes: int) -> DirectLabelColormap:
+    """Background is red. A lone structure is green, to show on its mask; several classes keep their colours."""
+    own = class_colours(tuple(range(1, classes + 1))) if classes > 2 else {2: "#39ff14"}
+    return _direct({1: "#ff3030"} | own, "white")
 
 
 def _direct(colours: dict[int, str], others: str) -> DirectLabelColormap:

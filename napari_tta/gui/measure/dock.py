@@ -42,7 +42,7 @@ class MeasureDock(Dock):
         self._specimen: Specimen | None = None
         """What the report is of."""
         self._root: tuple[float, ...] | None = None
-        self.mask = combo(self._choices, "The Labels layer to measure.")
+        self.masks = combo(self._choices, "The Labels layer to measure.")
         self.within = CheckBox(text="Only drawn shapes", tooltip="Measure only within the top Shapes layer's shapes.")
         self.set_root = QPushButton("Set root")
         self.set_root.setCheckable(True)
@@ -75,7 +75,7 @@ class MeasureDock(Dock):
     def choose_point(self, position: Any, view_direction: Any = None) -> None:
         """A click on the canvas sets the root, or else chooses the branch under it."""
         branch, point = self.layers.nearest(position, view_direction) or (None, None)
-        if self.set_root.isChecked() and (layer := self.mask.value):
+        if self.set_root.isChecked() and (layer := self.masks.value):
             point = in_data(tuple(position), self.viewer, layer) if view_direction is None else point
             axes = LayerImage.from_layer(layer).source.axes
             self.set_root.setChecked(False)
@@ -91,7 +91,7 @@ class MeasureDock(Dock):
     def _lay_out(self) -> None:
         choices = QWidget()
         rows = form(choices)
-        rows.addRow("Mask", self.mask.native)
+        rows.addRow("Mask", self.masks.native)
         rows.addRow("Colour by", self.report.measure.native)
         tools = row(self.within, self.set_root, stretch=0)
         layout = QVBoxLayout(self)
@@ -100,7 +100,7 @@ class MeasureDock(Dock):
 
     def _connect(self) -> None:
         self._due.timeout.connect(self._measure)
-        self.mask.changed.connect(self._on_mask)
+        self.masks.changed.connect(self._on_mask)
         self.within.changed.connect(lambda: self._due.start())
         self.report.restyled.connect(self._colour)
         self.report.branches.chosen.connect(self._on_branch)
@@ -117,15 +117,15 @@ class MeasureDock(Dock):
     def _on_layer_event(self, event: Any) -> None:
         """The layer list passes on the events of its layers. Undo shows only as `set_data`."""
         if event.type in ("inserted", "removed", "renamed"):
-            self.mask.reset_choices()
-            if event.type == "inserted" and event.value in self.mask.choices:
-                self.mask.value = event.value
+            self.masks.reset_choices()
+            if event.type == "inserted" and event.value in self.masks.choices:
+                self.masks.value = event.value
             self._due.start()
-        elif event.type in ("scale", "translate", "units") and event.sources[0] is self.mask.value:
+        elif event.type in ("scale", "translate", "units") and event.sources[0] is self.masks.value:
             self._on_mask()
         elif event.type in ("data", "set_data", "paint"):
             layer = event.sources[0]
-            if layer is self.mask.value or (isinstance(layer, Shapes) and self.within.value):
+            if layer is self.masks.value or (isinstance(layer, Shapes) and self.within.value):
                 self._due.start()
 
     def _on_mask(self) -> None:
@@ -143,7 +143,7 @@ class MeasureDock(Dock):
             return
         if self.worker.is_busy:
             self._due.start()
-        elif (layer := self.mask.value) is None:
+        elif (layer := self.masks.value) is None:
             self._show_nothing("There is no mask to measure yet. Make one in the Adapt dock, or open one.")
         else:
             try:
@@ -165,7 +165,7 @@ class MeasureDock(Dock):
         return Specimen(mask_scan(labels), image, region, self._root)
 
     def _on_traced(self, layer: Labels, traced: tuple[Specimen, Tracing] | None) -> None:
-        if traced is None or layer is not self.mask.value:
+        if traced is None or layer is not self.masks.value:
             return
         self._specimen, tracing = traced
         axes = LayerImage.from_layer(layer).source.axes
@@ -175,8 +175,9 @@ class MeasureDock(Dock):
         if (result := self._result_in(layer)) and (adapt := open_adapt_dock(self.viewer)):
             now, step = result.step.settings.threshold, SENSITIVITY_STEP / 100
             thresholds = np.clip([now - step, now + step], 0.01, 0.99).tolist()
-            masks = partial(list, map(partial(mask_at, result.step), thresholds))
-            adapt.session.errand(masks, partial(self._compare, *traced))
+            adapt.session.errand(
+                lambda: [mask_at(result.step, one) for one in thresholds], partial(self._compare, *traced)
+            )
 
     def _compare(self, specimen: Specimen, tracing: Tracing, masks: list[np.ndarray]) -> None:
         """With the step's masks at other thresholds, unless there is newer work to do."""
@@ -210,7 +211,7 @@ class MeasureDock(Dock):
     def _save(self) -> None:
         if (tracing := self.report.tracing) is None:
             return
-        source = LayerImage.from_layer(self.mask.value).source
+        source = LayerImage.from_layer(self.masks.value).source
         start = (source.path.parent if source.path else Path.cwd()) / (source.stem or "trace")
         chosen, kind = QFileDialog.getSaveFileName(self, "Save", str(start), ";;".join(_FILE_KINDS))
         if chosen:

@@ -95,7 +95,7 @@ class Report(QTabWidget):
         return [(self._title(name), name) for name in sorted(names, key=lambda name: name != "length")]
 
     def _show_part(self) -> None:
-        rows, crossings, radii = [], [], []
+        rows, crossings, radii = [], np.empty(0), np.empty(0)
         if self.tracing:
             trace, others = self.tracing.traces[self.part.value], [one.traces[self.part.value] for one in self._others]
             for name, value in trace.summary.items():

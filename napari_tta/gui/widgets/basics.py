@@ -76,12 +76,16 @@ def aside(label: QLabel) -> QLabel:
     return label
 
 
-def agreed(parent: QWidget, question: str) -> bool:
+def question_box(parent: QWidget, question: str) -> QMessageBox:
     choices = QMessageBox.StandardButton
     box = QMessageBox(QMessageBox.Icon.Question, "napari-tta", question, choices.Yes | choices.No, parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setDefaultButton(choices.No)
-    return box.exec() == choices.Yes
+    return box
+
+
+def agreed(parent: QWidget, question: str) -> bool:
+    return question_box(parent, question).exec() == QMessageBox.StandardButton.Yes
 
 
 def trusted(parent: QWidget, doubt: NeedsTrust) -> bool:

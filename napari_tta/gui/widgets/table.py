@@ -72,7 +72,11 @@ class Table(QTableView):
     @property
     def selected(self) -> Any:
         cells = self.selectedIndexes()
-        return self.rows[self._sorted.mapToSource(cells[0]).row()] if cells else None
+        return self.row_at(cells[0].row()) if cells else None
+
+    def row_at(self, place: int) -> Any:
+        """By its place in the sorted table."""
+        return self.rows[self._sorted.mapToSource(self._sorted.index(place, 0)).row()]
 
     def fill(self, columns: Sequence[tuple[str, str]], rows: Sequence[Any] = ()) -> None:
         """Each column has a title and a tooltip."""

@@ -33,8 +33,7 @@ class CurvesPage(Page):
         self.plots.picked.connect(session.show)
 
     def depends_on(self, result: Result) -> object:
-        painted = result.strokes and (result.step, result.strokes)
-        return None if self.session.is_running else (tuple(result.run.steps), result.view.against.reference, painted)
+        return None if self.session.is_running else (tuple(result.run.steps), result.view.against.reference)
 
     def refresh(self) -> None:
         super().refresh()
@@ -54,7 +53,7 @@ class CurvesPage(Page):
 
     def begin(self, result: Result) -> Iterator[PageQuery]:
         def score(step: "Step") -> Scores:
-            return scores_of(step, result.mask if step is result.step else step.mask, result.view.against.reference)
+            return scores_of(step, step.mask, result.view.against.reference)
 
         steps = list(result.run.steps)
         self.scores = [{} for _ in steps]
