@@ -15,7 +15,7 @@ from napari_tta.gui.jobs.rendering import Overlay
 from napari_tta.gui.jobs.session import State
 from napari_tta.gui.layers.overlays import is_overlay
 from napari_tta.gui.layers.regions import Part
-from napari_tta.io.files import read_labels
+from napari_tta.io.labels import read_labels
 from tests.batch.studies import save_photos
 from tests.gui.user import GAPPED, SHORT
 from tests.samples import organs, vessels
@@ -147,7 +147,7 @@ class Abuser:
     def do_paint(self):
         if (layer := self.dock.overlays.layers.get(Overlay.MASK)) and self.user.result:
             corner, values = (0,) * layer.ndim, self.user.result.step.card.mask_values
-            layer.data[corner] = values[layer.data[corner] == values[0]]
+            layer.data[corner] = values[int(layer.data[corner] == values[0])]
             layer.refresh()
             self.dock.overlays.report_painting()
             marks = self.dock.marks.layer

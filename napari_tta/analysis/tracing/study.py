@@ -130,11 +130,12 @@ class StudyTables:
         with explained(f"Cannot write to {self.out}"):
             self.out.mkdir(parents=True, exist_ok=True)
         named = list(zip(masks, _names(masks), strict=True))
-        stems = Counter(split_name(Path(name))[0].casefold() for _, name in named)
+        stems = Counter((mask.path.parent, split_name(mask.path)[0].casefold()) for mask in masks)
         measured = []
         for mask, name in progress(named):
             stem = split_name(Path(name))[0]
-            measured.append(self._measure(mask, name, stem if stems[stem.casefold()] == 1 else mask.path.name))
+            is_alone = stems[mask.path.parent, stem.casefold()] == 1
+            measured.append(self._measure(mask, name, stem if is_alone else mask.path.name))
         common = next((one.unit for one in measured if one.unit not in ("", PIXELS, UNNAMED)), "")
         units = [one.unit if one.unit in ("", PIXELS, UNNAMED) else common for one in measured]
         for table in (IMAGES, BRANCHES, SHOLL):
