@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 import napari_tta as tta
 from napari_tta.analysis.overlap import dice
 from napari_tta.engine import export
+from napari_tta.engine.devices.fallback import DeviceFallback
 from napari_tta.methods.catalogue import METHODS
 from tests.engine.second_device import DEVICE, SecondDevice
 from tests.engine.test_adapter import BEYOND_ROUNDING, BREAKS
@@ -25,6 +26,12 @@ INPUTS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def without_fallback(monkeypatch):
+    """A breach of the rules must fail the test, and not move the run to the CPU."""
+    monkeypatch.setattr(DeviceFallback, "recovers_from", lambda *_: False)
+
+
 def last_step(model, method, image, device, **settings):
     """Of a second image, which has a state to continue from."""
     adapter = tta.Adapter(model, method, device=device, precision="float32", dropout_passes=1, **settings)
@@ -37,7 +44,7 @@ def outputs_of(step, folder):
     export.save_checkpoint(step, folder / "adapted.safetensors")
     names = "mask", "probability", "heat_map", "change", "hard_image", "quality", "slice_quality", "loss"
     outputs = {name: getattr(step, name) for name in names} | step.estimates | load_file(folder / "adapted.safetensors")
-    outputs |= {"source": step.source.probability, "pseudo_label": step.pseudo_label}
+    outputs |= {"source": (step.source or step).probability, "pseudo_label": step.pseudo_label}
     if step.pseudo_breaks:
         outputs["breaks"] = [(*one.window.flat, *one.donor.flat, one.bridged) for one in step.pseudo_breaks]
         outputs["close_up"] = [(one.picture, one.prediction) for one in step.close_up(0)]
@@ -80,7 +87,10 @@ def test_the_rules_refuse_what_a_gpu_refuses():
 )
 def test_every_method_gives_the_outputs_of_the_cpu(request, method, preset, kind, tmp_path):
     net, image, settings = INPUTS[kind]
-    model, settings = tta.load_model(request.getfixturevalue(net)), settings | (BREAKS if method == "topotta" else {})
+    model, settings = (
+        tta.load_model(request.getfixturevalue(net), size="native"),
+        settings | (BREAKS if method == "topotta" else {}),
+    )
     there, here = on_device_and_cpu(model, method, image, tmp_path, preset=preset, **settings)
     assert dice(there["mask"] > 0, here["mask"] > 0) > 0.95
 
@@ -88,6 +98,6 @@ def test_every_method_gives_the_outputs_of_the_cpu(request, method, preset, kind
 @pytest.mark.parametrize(("name", "dimensions"), TRAINABLE)
 def test_every_architecture_adapts_as_on_the_cpu(name, dimensions, tmp_path):
     image, once = vessels((32,) * dimensions, lines=1)[0], {"stage1_iterations": 1, "stage2_iterations": 1}
-    model = tta.load_model(built(name, 2, dimensions))
+    model = tta.load_model(built(name, 2, dimensions), size="native", normalize="dtype")
     there, _ = on_device_and_cpu(model, "topotta", image, tmp_path, views=1, **once)
     assert np.abs(there["probability"] - there["source"]).max() > BEYOND_ROUNDING
