@@ -5,6 +5,7 @@ python -m benchmarks.learning [MODEL:DATA]... [--split train] [--count 4] [--set
 
 import argparse
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,6 @@ import napari_tta as tta
 from benchmarks.common import DATA, model, row
 from benchmarks.zoo import TARGETS, is_cardiac, zoo_adapter
 from napari_tta.cli.options import parse_assignments
-from napari_tta.engine.step import Step
 from napari_tta.evaluation.comparison import Comparison
 from napari_tta.evaluation.frames import frames_of, scoring_card
 from napari_tta.evaluation.regions import Regions
@@ -34,8 +34,8 @@ def adapter_and_scoring(name, settings):
 
 def unlearned(run):
     """The source weights with the last step's statistics, views and clean-up."""
-    weights = run._models[-1].unlearned(run.method.network)
-    return Step(1, "Unlearned", run.settings, run.steps[0], run._batched, weights)
+    last = run.steps[-1]
+    return replace(last, _learned=last._learned.unlearned(run.method.network))
 
 
 def measure(pair, split, count, settings):
