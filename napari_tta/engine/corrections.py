@@ -55,7 +55,7 @@ def marked_image(batched: BatchedImage, model: StepModel, marks: np.ndarray, hel
     """`marks` are on the image's grid, and `held` on the network's."""
     working = working_marks(batched.image.scan.on_grid(marks), batched.grid)
     moments = batched.pooled_moments(model.policy, model.last.weights)
-    return MarkedImage(batched.samples, working, held, batched.reference()[0], moments)
+    return MarkedImage.of(batched.samples, working, held, batched.reference()[0], moments)
 
 
 def learnt_from(marks: Marks, batched: BatchedImage, model: StepModel, views: int, seed: int) -> StepModel:

@@ -16,9 +16,11 @@ from napari_tta.engine.adapter import Adapter, Image
 from napari_tta.engine.corrections import held_classes, marked_image
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.step_model import StatisticsPolicy, StepModel
+from napari_tta.engine.run import Run, StreamState
+from napari_tta.methods.catalogue import method_entry
 from napari_tta.engine.tuning import HELD_VIEWS, TEACHING_CALIBRATED_IMAGES
 from napari_tta.errors import TTAError, explained
-from napari_tta.io.marks import marks_for
+from napari_tta.io.marks import class_indices, marks_for
 from napari_tta.io.scan import Channel, Scan
 from napari_tta.methods.base import UpdateResult
 from napari_tta.models.card import ModelCard
@@ -108,10 +110,15 @@ def _marked(adapter: Adapter, correction: Correction, card: ModelCard, source: S
     batched = BatchedImage(calibration, image, adapter.tile, settings.batch_size)
     if not batched.layout.batches:
         return None
-    if correction.approved is None:
+    if correction.approved is not None:
+        held = working_marks(image.scan.on_grid(correction.approved + 1), image.grid) - 1
+    elif card.classes == 2:
         held = held_classes(batched, source, HELD_VIEWS)
     else:
-        held = working_marks(image.scan.on_grid(correction.approved + 1), image.grid) - 1
+        # A taught model counts as familiar with such images and adapts little, so it has to learn TEGDA's gain now.
+        tegda = method_entry("tegda")
+        run = Run(tegda.load()(adapter.network, tegda.settings.of(views=HELD_VIEWS)), batched, StreamState())
+        held = class_indices(run.finish().steps[-1].working_mask, card.mask_values)
     marks = np.zeros([*image.grid.sizes.values()], np.uint8) if correction.marks is None else correction.marks
     return marked_image(batched, source, marks, held)
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain, count
+from typing import Self
 
 import numpy as np
 import torch
@@ -39,17 +39,17 @@ class MarkedImage:
     """(tiles, channels, *shape): one batch that stands for the whole image, on which statistics are measured."""
     moments: Moments
     """What the norm layers measure on the reference before teaching."""
+    centrelines: np.ndarray
+    """(samples, *shape): of the held structures."""
+    corrected_places: np.ndarray
+    """(places, axes): where marks overrule the mask or, if they nowhere do, where there are marks."""
 
-    @cached_property
-    def corrected_places(self) -> np.ndarray:
-        """Where marks overrule the held classes or, if they nowhere do, where there are marks."""
-        marked = self.marks != UNKNOWN
-        overruled = marked & (self.marks != self.held + 1)
-        return _places(overruled if overruled.any() else marked)
-
-    @cached_property
-    def held_places(self) -> np.ndarray:
-        return _places(self.held > 0)
+    @classmethod
+    def of(cls, samples: Tensor, marks: np.ndarray, held: np.ndarray, reference: Tensor, moments: Moments) -> Self:
+        marked = marks != UNKNOWN
+        overruled = marked & (marks != held + 1)
+        lines = np.stack([centrelines(one) if one.any() else one for one in held > 0])
+        return cls(samples, marks, held, reference, moments, lines, _places(overruled if overruled.any() else marked))
 
 
 def working_marks(marks: Scan, grid: Grid) -> np.ndarray:
@@ -77,11 +77,11 @@ def crop_batches(
 ) -> Iterator[Batch]:
     """Without end. Most crops lie around marks, and the others on structures that are held, or anywhere."""
     marked = _in_turn([(one, place) for one in images for place in one.corrected_places], generator)
-    held = _in_turn([(one, place) for one in images for place in one.held_places], generator)
+    held = _in_turn([(one, place) for one in images for place in _places(one.held > 0)], generator)
     anywhere = ((one, generator.integers(one.marks.shape)) for _ in count() for one in images)
     kinds = {MARKED: chain(marked, held, anywhere), HELD: chain(held, anywhere), ANYWHERE: anywhere}
     places = (next(kinds[kind]) for _ in count() for kind in recipe.crop_kinds)
-    size = max(1, round(recipe.pixels[len(shape)] / math.prod(shape)))
+    size = max(recipe.fewest_crops, round(recipe.pixels[len(shape)] / math.prod(shape)))
     while True:
         crops = [_crop(*next(places), shape, recipe, generator) for _ in range(size)]
         yield Batch(*map(torch.stack, zip(*crops, strict=True)))
@@ -128,8 +128,7 @@ def _crop(
     marked = marks != UNKNOWN
     classes = np.where(marked, marks.astype(np.int64) - 1, held)
     weights = np.full(marks.shape, recipe.held_weight, np.float32)
-    if recipe.centreline_weight:
-        weights[centrelines(held > 0)] = recipe.centreline_weight
+    weights[image.centrelines[place[0]][box]] = recipe.centreline_weight
     if recipe.free_rim and (drawn := (marks > BACKGROUND) & (classes != held)).any():
         weights[ndimage.binary_dilation(drawn, iterations=recipe.free_rim) & (held == 0)] = 0
     weights[marked] = 1

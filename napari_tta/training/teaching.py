@@ -1,10 +1,10 @@
 """Teach a network on marked images: a short training on crops, with the norm layers' statistics held still."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,9 +22,12 @@ from napari_tta.models.runtime.statistics import (
     fixed_statistics,
 )
 from napari_tta.models.runtime.torch_internals import with_tensors
-from napari_tta.training.loop import updates
+from napari_tta.training.error_spread import false_share
+from napari_tta.training.loop import Batch, updates
 from napari_tta.training.marked import MarkedImage, crop_batches, varied
 from napari_tta.training.teaching_recipe import HELD, TeachingRecipe
+
+_SCORED_SIDE = {2: 384, 3: 64}
 
 Progress = Callable[[int, int], None]
 """Told how many updates are done and how many there are, before each. It may raise Stopped."""
@@ -48,6 +51,19 @@ class _Pupil(nn.Module):
         logits = self.network.logits(images, self.weights, self.norms)
         return logits.diff(dim=1) if logits.shape[1] == 2 else logits
 
+    @torch.no_grad()
+    def foreground_scores(self, sample: Tensor, wanted: np.ndarray) -> np.ndarray:
+        """Of (channels, *shape): by how much the best class beats the background, in tiles with a wanted pixel."""
+        card, scores = self.network.card, np.full(wanted.shape, -np.inf, np.float32)
+        tile = card.patch or (_SCORED_SIDE[card.dimensions],) * card.dimensions
+        for corner in product(*map(range, [0] * len(tile), wanted.shape, tile)):
+            box = tuple(slice(start, start + side) for start, side in zip(corner, tile, strict=True))
+            if wanted[box].any():
+                pixels = sample[(None, slice(None), *box)].to(self.weights.device)
+                logits = self.network.logits(pixels, self.weights, self.norms)[0]
+                scores[box] = (logits[1:].amax(dim=0) - logits[0]).cpu().numpy()
+        return scores
+
 
 @torch.inference_mode(False)
 @torch.enable_grad()
@@ -68,9 +84,16 @@ def teach_weights(
     before = _pooled([one.moments for one in images])
     pupil = _Pupil(network, weights, _still_norms(network, before, share))
     shape, turns = _suitable_crops(pupil, images, recipe, seed)
-    crops = islice(crop_batches(images, shape, recipe, generator), recipe.updates)
     optimizer = torch.optim.Adam(pupil.parameters(), recipe.learning_rate, betas=(0.9, 0.99), fused=True)
-    losses = updates(pupil, (varied(one, recipe, generator, turns=turns) for one in crops), optimizer, network.hardware)
+
+    def batches() -> Iterator[Batch]:
+        first = round(recipe.firm_share * recipe.updates)
+        yield from islice(crop_batches(images, shape, recipe, generator), first)
+        loosened = recipe.loosened(false_share(images, pupil.foreground_scores))
+        yield from crop_batches(images, shape, loosened, generator)
+
+    varied_batches = (varied(one, recipe, generator, turns=turns) for one in batches())
+    losses = updates(pupil, varied_batches, optimizer, network.hardware)
     for done in range(recipe.updates):
         if progress:
             progress(done, recipe.updates)
