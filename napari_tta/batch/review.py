@@ -83,7 +83,8 @@ def teach_from_reviewed(
         raise TTAError("No mask is marked as reviewed yet, so there is nothing to teach from.")
     spec = study.spec(overwrite=True)
     adapter = spec.load()
-    card = adapter.model.card
+    card, manifest = adapter.model.card, results.manifest()
+    adapter.study_calibration = adapter.study_calibration or (manifest.calibration if manifest else None)
     reviewed = [(one, records[one.mask]) for stream in study.planned(card) for one in stream if one.mask in records]
     if not reviewed:
         raise TTAError(f"The reviewed masks in {results.out} are of other images than these inputs.")
@@ -95,7 +96,7 @@ def teach_from_reviewed(
     taught.save(path)
     # The file's card now holds what the user stated. Code runs only if it is stated again, or trusted.
     code = {key: value for key, value in adapter.model.overrides.items() if key in CODE_FIELDS}
-    return replace(spec, model=str(path), weights=None, settings=spec.settings.changed(card=code))
+    return replace(spec, model=str(path), weights=None, settings=spec.settings.changed(card=code, calibration=None))
 
 
 def _corrections(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,18 +14,20 @@ from napari_tta.calibration.calibration import Calibration
 from napari_tta.calibration.study import common_calibration
 from napari_tta.engine.adapter import Adapter, Image
 from napari_tta.engine.corrections import held_classes, marked_image
+from napari_tta.engine.devices.fallback import DeviceFallback
 from napari_tta.engine.passes.batched_image import BatchedImage
 from napari_tta.engine.passes.step_model import StatisticsPolicy, StepModel
 from napari_tta.engine.run import Run, StreamState
-from napari_tta.methods.catalogue import method_entry
 from napari_tta.engine.tuning import HELD_VIEWS, TEACHING_CALIBRATED_IMAGES
 from napari_tta.errors import TTAError, explained
 from napari_tta.io.marks import class_indices, marks_for
 from napari_tta.io.scan import Channel, Scan
 from napari_tta.methods.base import UpdateResult
+from napari_tta.methods.catalogue import method_entry
 from napari_tta.models.card import ModelCard
 from napari_tta.models.model import Model
 from napari_tta.models.runtime.device import Precision
+from napari_tta.models.runtime.network import Network
 from napari_tta.preprocessing.prepared import prepare
 from napari_tta.training.marked import MarkedImage, working_marks
 from napari_tta.training.teaching import Progress, Taught, teach_weights
@@ -81,33 +83,43 @@ def teach_corrections(
         raise TTAError("Teaching needs at least one image with marks.")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise TTAError(f"The seed is a whole number from 0 up, not {seed!r}.")
-    network, recipe = adapter.network, TEACHING.for_images(len(corrections))
-    with explained("Teaching failed"):
-        card, share = _calibrated(adapter, [one.image for one in corrections])
+    fallback, recipe = DeviceFallback(adapter.model, adapter.hardware), TEACHING.for_images(len(corrections))
+
+    def attempt() -> Model:
+        card, share = _calibrated(adapter, fallback.network, [one.image for one in corrections])
+        network, images = Network(replace(adapter.model, card=card), fallback.network.hardware), []
         source = StepModel({}, UpdateResult(network.source_weights), StatisticsPolicy(share, pooled=True))
-        images = [marked for one in corrections if (marked := _marked(adapter, one, card, source))]
+        for correction in corrections:
+            if progress:
+                progress(0, recipe.updates)
+            if marked := _marked(network, correction, adapter.tile, source):
+                images.append(marked)
         if not images:
             raise TTAError("The marked images are blank, so there is nothing to learn from.")
         taught = teach_weights(
             network, network.source_weights, images, recipe, share=share, final_share=1, seed=seed, progress=progress
         )
-        return _as_model(adapter, card, taught)
+        return _as_model(adapter.model, network, taught)
+
+    with explained("Teaching failed"):
+        return fallback.retrying(attempt)
 
 
-def _calibrated(adapter: Adapter, scans: list[Scan]) -> tuple[ModelCard, float]:
+def _calibrated(adapter: Adapter, network: Network, scans: list[Scan]) -> tuple[ModelCard, float]:
     """The one card by which all these images are fed, and the share of their own statistics that suits them."""
     some = scans[:: math.ceil(len(scans) / TEACHING_CALIBRATED_IMAGES)]
-    calibrations = [Calibration(adapter.network, scan, chooses=adapter.settings.calibrate) for scan in some]
+    chooses, study = adapter.settings.calibrate, adapter.study_calibration
+    calibrations = [Calibration(network, scan, chooses=chooses, study=study) for scan in some]
     each = [one.for_study(with_statistics=True) for one in calibrations if not one.is_blank]
     chosen = common_calibration(each) or next(iter(each), None)
-    card = adapter.model.card
-    return (card.changed(**chosen.card), chosen.test_statistics or 0) if chosen else (card, 0)
+    return (network.card.changed(**chosen.card), chosen.test_statistics or 0) if chosen else (network.card, 0)
 
 
-def _marked(adapter: Adapter, correction: Correction, card: ModelCard, source: StepModel) -> MarkedImage | None:
-    image, settings = prepare(correction.image, card, None), adapter.settings
-    calibration = Calibration(adapter.network, image.scan, chooses=False)
-    batched = BatchedImage(calibration, image, adapter.tile, settings.batch_size)
+def _marked(network: Network, correction: Correction, tile: int, source: StepModel) -> MarkedImage | None:
+    """None if the image is blank."""
+    card, tegda = network.card, method_entry("tegda")
+    image, settings = prepare(correction.image, card, None), tegda.settings.of(views=HELD_VIEWS)
+    batched = BatchedImage(Calibration(network, image.scan, chooses=False), image, tile, settings.batch_size)
     if not batched.layout.batches:
         return None
     if correction.approved is not None:
@@ -116,16 +128,15 @@ def _marked(adapter: Adapter, correction: Correction, card: ModelCard, source: S
         held = held_classes(batched, source, HELD_VIEWS)
     else:
         # A taught model counts as familiar with such images and adapts little, so it has to learn TEGDA's gain now.
-        tegda = method_entry("tegda")
-        run = Run(tegda.load()(adapter.network, tegda.settings.of(views=HELD_VIEWS)), batched, StreamState())
+        run = Run(tegda.load()(network, settings), batched, StreamState())
         held = class_indices(run.finish().steps[-1].working_mask, card.mask_values)
     marks = np.zeros([*image.grid.sizes.values()], np.uint8) if correction.marks is None else correction.marks
     return marked_image(batched, source, marks, held)
 
 
-def _as_model(adapter: Adapter, card: ModelCard, taught: Taught) -> Model:
+def _as_model(old: Model, network: Network, taught: Taught) -> Model:
     """Its batch norms store the marked images' statistics, so that images like them count as familiar."""
-    old, tensors = adapter.model, adapter.network.state_dict(taught.weights)
+    card, tensors = network.card, network.state_dict(taught.weights)
     module = deepcopy(old.module)
     module.load_state_dict(tensors)
     for name in old.anatomy.batch_norms:

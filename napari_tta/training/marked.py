@@ -43,6 +43,8 @@ class MarkedImage:
     """(samples, *shape): of the held structures."""
     corrected_places: np.ndarray
     """(places, axes): where marks overrule the mask or, if they nowhere do, where there are marks."""
+    doubted: np.ndarray | None = None
+    """(samples, *shape): the held structures that are like erased ones, once that is known."""
 
     @classmethod
     def of(cls, samples: Tensor, marks: np.ndarray, held: np.ndarray, reference: Tensor, moments: Moments) -> Self:
@@ -129,6 +131,8 @@ def _crop(
     classes = np.where(marked, marks.astype(np.int64) - 1, held)
     weights = np.full(marks.shape, recipe.held_weight, np.float32)
     weights[image.centrelines[place[0]][box]] = recipe.centreline_weight
+    if image.doubted is not None:
+        weights[image.doubted[place[0]][box]] = recipe.loose_weight
     if recipe.free_rim and (drawn := (marks > BACKGROUND) & (classes != held)).any():
         weights[ndimage.binary_dilation(drawn, iterations=recipe.free_rim) & (held == 0)] = 0
     weights[marked] = 1

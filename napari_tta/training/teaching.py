@@ -22,7 +22,7 @@ from napari_tta.models.runtime.statistics import (
     fixed_statistics,
 )
 from napari_tta.models.runtime.torch_internals import with_tensors
-from napari_tta.training.error_spread import false_share
+from napari_tta.training.like_errors import with_like_errors
 from napari_tta.training.loop import Batch, updates
 from napari_tta.training.marked import MarkedImage, crop_batches, varied
 from napari_tta.training.teaching_recipe import HELD, TeachingRecipe
@@ -89,8 +89,8 @@ def teach_weights(
     def batches() -> Iterator[Batch]:
         first = round(recipe.firm_share * recipe.updates)
         yield from islice(crop_batches(images, shape, recipe, generator), first)
-        loosened = recipe.loosened(false_share(images, pupil.foreground_scores))
-        yield from crop_batches(images, shape, loosened, generator)
+        judged, false_share = with_like_errors(images, pupil.foreground_scores, recipe.doubt_certainty)
+        yield from crop_batches(judged, shape, recipe.loosened(false_share), generator)
 
     varied_batches = (varied(one, recipe, generator, turns=turns) for one in batches())
     losses = updates(pupil, varied_batches, optimizer, network.hardware)

@@ -27,15 +27,17 @@ class TeachingRecipe:
     """Crops are flipped and turned if the network's mask of a turned one has this Dice with the plain mask."""
     crop_kinds: tuple[str, ...] = (MARKED, MARKED, MARKED, HELD, MARKED, MARKED, MARKED, ANYWHERE)
     """Where the crops lie, in turn."""
-    held_weight: float = 0.3
+    held_weight: float = 0.5
     """Of an unmarked pixel."""
-    centreline_weight: float = 1
+    centreline_weight: float = 3
     """Of an unmarked pixel on a held structure's centreline, whose loss would break that structure."""
     firm_share: float = 0.25
     """After this share of the updates, it is estimated how much of the mask is like the erased structures."""
-    loosening: tuple[float, float] = (0.3, 0.55)
+    loosening: tuple[float, float] = (0.28, 0.48)
     """As that estimate goes from the first value to the second, both weights go to `loose_weight`."""
     loose_weight: float = 0.1
+    """Also of any held pixel that is false with `doubt_certainty`."""
+    doubt_certainty: float = 0.85
     free_rim: int = 2
     """So many pixels around a drawn structure weigh nothing, since a stroke says nothing of width."""
     gain: float = 0.15
@@ -55,5 +57,5 @@ class TeachingRecipe:
 
 TEACHING = TeachingRecipe()
 """For a new model."""
-MENDING = TeachingRecipe(updates=20, learning_rate=2e-4)
+MENDING = TeachingRecipe(updates=16, learning_rate=2.5e-4)
 """For one image's mask, while the user waits."""

@@ -154,7 +154,7 @@ def test_a_taught_model_mends_other_images_and_the_old_one_is_unchanged(kind, re
     model = tta.load_model(module, **PLAIN)
     before, told = deepcopy(model.module.state_dict()), []
     taught = tta.teach(model, [with_blobs(0, depth)[::3]], progress=lambda *counts: told.append(counts))
-    assert told == [(done, len(told)) for done in range(len(told))]
+    assert list(dict.fromkeys(told)) == [(done, 25) for done in range(25)]
     assert all(torch.equal(value, before[key]) for key, value in model.module.state_dict().items())
     image, vessel, blobs, _ = with_blobs(1, depth)
     old, new = (tta.Adapter(one, **QUICK).adapt(image).mask for one in (model, taught))
