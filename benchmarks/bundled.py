@@ -1,4 +1,7 @@
-"""The bundled models on the inputs' own grids, unadapted and by default: python -m benchmarks.bundled"""
+"""The bundled models on the inputs' own grids, unadapted and by default: python -m benchmarks.bundled [MODEL...]
+
+It prints mean Dice / clDice / components, and the median error in % of what `trace` measures on the default's mask.
+"""
 
 import argparse
 
@@ -12,43 +15,48 @@ from napari_tta.io.pairing import pair_files
 from napari_tta.models.sources.checkpoint import write_checkpoint
 from napari_tta.training.examples import read_case
 
-FIRST = 8
 SETS = {
-    "fundus": {"chase/test": "CHASE_DB1", "drive/test": "DRIVE", "hrf/full_size": None},
-    "neurites": {
-        "dendrite_adult/test": "adult dendrites",
-        "dendrite_larva/test": "larval dendrites",
-        "octa_rossa/test": "ROSSA",
-    },
+    "fundus": {"chase": "CHASE_DB1", "drive": "DRIVE"},
+    "neurites": {"dendrite_adult": "adult dendrites", "dendrite_larva": "larval dendrites", "octa_rossa": "ROSSA"},
 }
-"""With their names on the card. The full-size photo stays off it, since its reduced copy was trained on."""
+"""With their names on the card."""
 
 
 def scores(mask, truth):
     return 100 * dice(mask, truth), 100 * cl_dice(mask, truth), count_components(mask)
 
 
-def mean_scores(adapter, folder):
-    """Unadapted, adapted and true."""
-    found = []
-    for pair in pair_files(DATA / folder / "images", DATA / folder / "labels")[:FIRST]:
+def measures(mask):
+    summary = tta.trace(mask, root=None, tubular=True).summary
+    return np.array([summary["length"], summary["branch_points"]])
+
+
+def evaluated(adapter, folder, count):
+    """The mean scores unadapted and adapted, and the median errors."""
+    found, errors = [], []
+    for pair in pair_files(folder / "images", folder / "labels")[:count]:
         image, labels = read_case(*pair)
         steps, truth = adapter.adapt(image).steps, labels.data > 0
-        found.append([scores(mask, truth) for mask in (steps[0].mask > 0, steps[-1].mask > 0, truth)])
-    return np.mean(found, axis=0)
+        found.append([scores(step.mask > 0, truth) for step in (steps[0], steps[-1])])
+        errors.append(100 * (measures(steps[-1].mask > 0) / measures(truth) - 1))
+    return *np.mean(found, axis=0), np.median(errors, axis=0)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=list(SETS))
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--images", type=int, default=8, help="how many of each set")
     parser.add_argument("--save", action="store_true", help="write the unadapted scores into the models' cards")
-    save = parser.parse_args().save
-    row("Model", "Images", "Unadapted", "`default`", "True components")
-    for name, folders in SETS.items():
+    options = parser.parse_args()
+    row("Model", "Images", "Unadapted", "`default`", "Length", "Branch points")
+    for name in options.models:
         model, for_card = tta.load_model(name), []
-        for folder, title in folders.items():
-            before, after, true = mean_scores(tta.Adapter(model), folder)
-            row(name, folder, *("{:.1f} / {:.1f} / {:.0f}".format(*one) for one in (before, after)), round(true[2]))
-            for_card += [f"{title} {before[0]:.1f} / {before[1]:.1f}"] if title else []
-        if save:
-            text = f"Dice / clDice, unadapted, on {FIRST} test images each at their own size: {'; '.join(for_card)}."
+        for folder, title in SETS[name.partition("-")[0]].items():
+            *both, errors = evaluated(tta.Adapter(model), DATA / folder / options.split, options.images)
+            cells = ["{:.1f} / {:.1f} / {:.0f}".format(*one) for one in both]
+            row(name, title, *cells, *(f"{error:+.0f}" for error in errors))
+            for_card.append(f"{title} {both[0][0]:.1f} / {both[0][1]:.1f}")
+        if options.save:
+            text = f"Dice / clDice, unadapted, on {options.images} {options.split} images each: {'; '.join(for_card)}."
             write_checkpoint(model.path, model.module.state_dict(), model.card.changed(scores=text))

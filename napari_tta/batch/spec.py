@@ -58,7 +58,7 @@ class AdapterSpec:
         model, card = self.model, self.settings.card
         if user_code.is_reference(model):
             model = user_code.anchored(model, Path.cwd())
-        elif model not in bundled_models():
+        elif model not in bundled_models(earlier=True):
             model = str(Path(model).expanduser().absolute())
         code = {key: user_code.anchored(card[key], Path.cwd()) for key in CODE_FIELDS if card.get(key)}
         weights = self.weights and self.weights.expanduser().absolute()

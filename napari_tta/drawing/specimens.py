@@ -31,10 +31,10 @@ def axon_stack(rng: Generator, shape: tuple[int, int, int] = (32, 256, 256)) -> 
 
 
 def random_scene(rng: Generator, shape: tuple[int, int, int]) -> Scene:
-    """Tubes from 1 to 20 pixels wide, from a lone fibre to a thicket, through any usual microscope."""
+    """Tubes from 1 to about 30 pixels wide, from a lone fibre to a thicket, through any usual microscope."""
     blur, radius = log_uniform(rng, 0.45, 1.8), log_uniform(rng, 0.5, 3 if rng.random() < 0.65 else 10)
-    if rng.random() < 0.15:
-        radius = rng.uniform(4, 10)
+    if rng.random() < 0.2:
+        radius = rng.uniform(4, 16)
     spacing, size = log_uniform(rng, 1, 5), max(1, radius / 2)
     microscope = Microscope(shape, spacing, blur, blur * rng.uniform(1.5, 4), rng.uniform(0, 0.5))
     habit = Habit(

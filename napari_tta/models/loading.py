@@ -101,7 +101,7 @@ def _users_network(
 
 
 def _locate(source: str | PathLike[str]) -> Path:
-    path = bundled_models().get(str(source), Path(source).expanduser()).absolute()
+    path = bundled_models(earlier=True).get(str(source), Path(source).expanduser()).absolute()
     path = find_checkpoint(path) or path
     if not path.is_file():
         names = ", ".join(bundled_models())

@@ -1,0 +1,1 @@
+"""How the bundled models are trained: scripts/train-bundled runs it."""
