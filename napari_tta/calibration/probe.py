@@ -16,7 +16,13 @@ from napari_tta.calibration.study import Appearance
 from napari_tta.io.scan import Scan
 from napari_tta.models.card import ModelCard
 from napari_tta.preprocessing.grid import Grid, zoomed_shape
-from napari_tta.preprocessing.prepared import pooled_scaling, spread_boxes, with_neighbours, without_neighbours
+from napari_tta.preprocessing.prepared import (
+    context_sides,
+    pooled_scaling,
+    spread_boxes,
+    with_neighbours,
+    without_neighbours,
+)
 from napari_tta.preprocessing.resampling import area_resize
 
 _COARSE_CELLS = 32
@@ -32,10 +38,12 @@ class Probe:
     def __init__(self, scan: Scan, card: ModelCard) -> None:
         self.card = card = card.changed(crop_foreground=False)
         self.grid = grid = Grid.of(scan, card)
-        shape: Sequence[int] = grid.sample_shape
+        shape, most = list(grid.sample_shape), tuning.PROBE_READ_PARTS
         if math.prod(shape) > tuning.PROBE_READ_PIXELS:
-            shape = [min(length, tuning.PROBE_PART_SIDE[card.dimensions]) for length in shape]
-        count = min(tuning.PROBE_READ_PARTS, tuning.PROBE_READ_PIXELS // math.prod(shape))
+            roomy = [tuning.PROBE_PART_SIDE[card.dimensions]] * card.dimensions
+            shape = list(map(min, shape, roomy if card.leaves_zoom_open else context_sides(grid, card)))
+            most = tuning.PROBE_BATCH[card.dimensions]
+        count = max(1, min(most, tuning.PROBE_READ_PIXELS // math.prod(shape)))
         self._boxes = [(box, with_neighbours(box, grid, card)) for box in spread_boxes(grid, shape, count)]
         parts = (scan.cropped(outer) for _, outer in self._boxes)
         self.parts = [replace(part, data=part.data.copy()) for part in parts]
@@ -104,7 +112,8 @@ class Probe:
             return values
         spacing, own = self.grid.working_spacing, values.shape[2:]
         shape = zoomed_shape(own, zoom, spacing)
-        kept = self.card.patch or _within(shape, tuning.PROBE_PASS_PIXELS[len(shape)] // len(values))
+        pixels = min(tuning.PROBE_PASS_PIXELS[len(shape)], tuning.PROBE_PASS_SCORES // self.card.classes)
+        kept = self.card.patch or _within(shape, pixels // len(values))
         sides = [min(length, round(side * length / new)) for length, side, new in zip(own, kept, shape, strict=True)]
         crops = torch.stack([_busiest(sample, sides) for sample in values])
         return torch.from_numpy(area_resize(crops.numpy(), tuple(map(min, shape, kept))))

@@ -87,9 +87,9 @@ class Search:
                 standardized = self.probe.batch(self.card_with(STANDARD | polarity | scale))
                 likely, others = candidate_ranges(self.network, standardized)
             darkness = max(0, 1 - 2 * self.probe.appearance.ground)
-            margin = (tuning.UNUSUAL_MARGIN + tuning.DARK_GROUND_MARGIN * darkness) * polarity.get("invert", 0)
+            margin = (tuning.INVERSION_MARGIN + tuning.DARK_GROUND_MARGIN * darkness) * polarity.get("invert", 0)
             feedings += [(one | polarity, margin) for one in likely]
-            feedings += [(one | polarity, margin + tuning.UNUSUAL_MARGIN) for one in others]
+            feedings += [(one | polarity, margin + tuning.UNUSUAL_RANGE_MARGIN) for one in others]
         return feedings
 
     def _best_scale(self, feeding: Fields, zooms: list[float], share: float) -> Fields:

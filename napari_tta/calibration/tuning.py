@@ -8,11 +8,13 @@
 PROBE_READ_PIXELS = 2**23
 """The most pixels that are read of an image. A larger plane or volume is read in parts."""
 PROBE_PART_SIDE = {2: 1024, 3: 128}
-"""By the network's dimensions, the side of such a part."""
+"""By the network's dimensions, the side of such a part while the zoom is open."""
 PROBE_READ_PARTS, PROBE_BATCH = 12, {2: 4, 3: 2}
 """The most slices or parts that are read, and how many of them the network sees."""
 PROBE_PASS_PIXELS = {2: 2**20, 3: 2**19}
 """The most pixels of one pass. Beyond that, each slice or part is cropped where it is busiest."""
+PROBE_PASS_SCORES = 2**24
+"""The most pixels times classes of one pass."""
 
 # The score of a trial (trials.py).
 
@@ -37,8 +39,14 @@ ZOOM_RANGE = {2: (1 / 8, 4), 3: (1 / 2, 2)}
 """The zooms that may be tried. By judgement: 3D networks are mostly trained near their images' own spacing."""
 FIRST_SIDE = {2: 320, 3: 96}
 """Before the zoom is known, ranges are compared on about as many pixels as an image of this side has. By judgement."""
-UNUSUAL_MARGIN = 0.02
-"""By how much an inversion, or a range that nothing points to, must win. On train splits right ones win by more."""
+UNUSUAL_RANGE_MARGIN = 0.05
+"""By how much a range that nothing points to must win.
+
+On train splits a worse range won by up to 0.02, and a far wrong one lost by over 0.25. It was 0.02 until a test image
+had shown that to be too close.
+"""
+INVERSION_MARGIN = 0.02
+"""By how much an inversion must win. On train splits the right polarity wins by more."""
 DARK_GROUND_MARGIN = 0.08
 """An inversion must win by this much more where the background is black: inverted noise can look like tubes.
 

@@ -69,7 +69,7 @@ def prepare(scan: Scan, card: ModelCard, region: Sequence[slice] | None) -> Prep
 
     check_size([len(part) for part in box.values()], "The region")
     whole, part = Grid.of(scan, card.changed(crop_foreground=False)), scan.cropped(box)
-    tiles = spread_boxes(whole, _context_sides(whole, card), REGION_CONTEXT_TILES)
+    tiles = spread_boxes(whole, context_sides(whole, card), REGION_CONTEXT_TILES)
     if isinstance(scan.data, np.ndarray):
         scaling = _levelling(scan, card) or pooled_scaling([scan], card)
     else:
@@ -151,7 +151,8 @@ def _checked_box(scan: Scan, region: Sequence[slice]) -> Box:
     return box
 
 
-def _context_sides(whole: Grid, card: ModelCard) -> list[int]:
+def context_sides(whole: Grid, card: ModelCard) -> list[int]:
+    """In the image's pixels, of a tile that stands for it."""
     wanted = card.patch or [REFERENCE_SIDE[card.dimensions]] * card.dimensions
     along = zip(whole.sample_shape, wanted, whole.working_shape, strict=True)
     return [round(side * length / working) for length, side, working in along]

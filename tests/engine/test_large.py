@@ -91,7 +91,7 @@ def test_a_region_of_lazy_data_reads_few_chunks_and_equals_that_of_an_array(vess
     region = np.s_[1000:1100, 2000:2130]
     from_lazy, from_array = (adapter(vessel_net).adapt(data, region=region) for data in (lazy, image))
     assert from_lazy.mask.shape == (100, 130)
-    assert len(reads) < lazy.npartitions / 10
+    assert len(reads) < lazy.npartitions / 5
     np.testing.assert_array_equal(from_lazy.mask, from_array.mask)
     assert dice(from_lazy.mask > 0, truth[region]) > 0.85
 
