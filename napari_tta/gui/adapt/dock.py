@@ -166,7 +166,7 @@ class AdaptDock(Dock):
         image, methods = self.images.choice, self.methods
         if image is None:
             return None
-        return Choices(self.models.choice, image, methods.method.value, methods.settings, self.marks.revision)
+        return Choices(self.models.choice, image, methods.method.value, methods.settings, self.marks.checksum)
 
     def _request(self, earlier: Request | None = None) -> Request | None:
         """The image is read again, because it may have been edited in place, unless an `earlier` request has it."""
@@ -199,7 +199,7 @@ class AdaptDock(Dock):
         self._on_choices()
         self.session.obey(self.marks.array)
         if latest := self.session.latest_request:
-            request = replace(latest.changed(marks_revision=self.marks.revision), marks=self.marks.array)
+            request = replace(latest.changed(marks_checksum=self.marks.checksum), marks=self.marks.array)
             self.session.start(request, math.inf if self.live.value else 0, live=True)
 
     def _on_taught(self, path: Path) -> None:

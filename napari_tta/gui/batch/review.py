@@ -13,6 +13,7 @@ from napari_tta.batch.inputs.study_input import StudyInput
 from napari_tta.batch.review import save_review
 from napari_tta.gui.jobs.rendering import Overlay
 from napari_tta.gui.jobs.worker import Worker
+from napari_tta.gui.layers.marks import is_unsaved, note_saved
 from napari_tta.gui.layers.source import SOURCE_KEY
 from napari_tta.gui.layers.styles import mask_colours, style
 from napari_tta.gui.napari_internals import remove_layers
@@ -54,7 +55,7 @@ class ResultViewer(QObject):
 
     @property
     def is_corrected(self) -> bool:
-        return self.is_open and self._saved is not None and not np.array_equal(self._painted(), self._saved.data)
+        return self.is_open and is_unsaved(self._layers[-1])
 
     def show(self, result: StudyResult) -> None:
         self._wanted = None if result == self.shown and self.is_open and not self.worker.is_busy else result
@@ -75,7 +76,8 @@ class ResultViewer(QObject):
             marks = np.where(marks, marks, only_image(file).read(as_labels=True).data)
         mask = replace(self._saved, data=painted, path=None)
         save_review(self.shown.out, self.shown.mask, mask, replace(mask, data=marks) if marks.any() else None, reviewed)
-        self._saved = replace(mask, data=self._painted().copy())
+        self._saved = mask
+        note_saved(self._layers[-1], self._layers[-1].data.copy())
 
     def _painted(self) -> np.ndarray:
         """In the file's order of axes."""
@@ -92,6 +94,7 @@ class ResultViewer(QObject):
         remove_layers(self._viewer.layers, [] if self.is_corrected else self._layers)
         self._layers = [self._viewer.add_layer(Layer.create(*data)) for data in read[0]]
         self.shown, self._saved = result, read[1]
+        note_saved(self._layers[-1], self._layers[-1].data.copy())
         if isinstance(before, Labels):
             self._layers[-1].brush_size = before.brush_size
         self._viewer.fit_to_view(layers=self._layers)

@@ -46,7 +46,7 @@ class Choices:
     image: ImageChoice
     method: str
     settings: Settings
-    marks_revision: int
+    marks_checksum: int
 
 
 @dataclass(frozen=True)

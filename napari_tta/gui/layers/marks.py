@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from napari import Viewer
@@ -30,7 +31,9 @@ def is_marks(layer: Layer) -> bool:
 
 
 def is_unsaved(layer: Layer) -> bool:
-    return is_marks(layer) and layer.data.any() and not np.array_equal(layer.data, layer.metadata.get(_SAVED, 0))
+    """Whether it holds strokes that no file has: marks, or the corrections of a study's mask."""
+    has_work = layer.data.any() if is_marks(layer) else _SAVED in layer.metadata
+    return has_work and not np.array_equal(layer.data, layer.metadata.get(_SAVED, 0))
 
 
 def note_saved(layer: Layer, data: np.ndarray) -> None:
@@ -55,7 +58,7 @@ class Marks(QObject):
         """The whole of the chosen image."""
         self.array: np.ndarray | None = None
         """A copy of the marks on the mask's grid, which is never changed; None without any."""
-        self.revision = 0
+        self.checksum = 0
         self._mask_values: tuple[int, ...] = (0, 1)
         self._searched: set[Path] = set()
         # napari tells of a stroke before it has written it, and of an undo only as `set_data`.
@@ -108,7 +111,8 @@ class Marks(QObject):
         array = self.anchor.on_one_channel(layer.data) if self.anchor and layer and layer.data.any() else None
         if array is self.array or (array is not None and self.array is not None and np.array_equal(array, self.array)):
             return False
-        self.array, self.revision = None if array is None else array.copy(), self.revision + 1
+        self.array = None if array is None else np.array(array, order="C")
+        self.checksum = 0 if self.array is None else crc32(self.array.data)
         return True
 
     def _adopt(self, anchor: Anchor) -> None:

@@ -26,7 +26,7 @@ class UnsavedMarksGuard(QObject):
         if not (event and event.type() == QEvent.Type.Close and event.spontaneous()):
             return False
         unsaved = [layer.name for layer in self._layers if is_unsaved(layer)]
-        if unsaved and not agreed(self._window, f"“{unsaved[0]}” has not been exported. Close and lose those marks?"):
+        if unsaved and not agreed(self._window, f"“{unsaved[0]}” has strokes that are not saved. Close and lose them?"):
             event.ignore()
             return True
         return False
@@ -34,7 +34,7 @@ class UnsavedMarksGuard(QObject):
     def _on_removed(self, event: Any) -> None:
         """napari cannot be kept from removing a layer, so it is put back. The question blocks nothing."""
         if self._window.isVisible() and is_unsaved(event.value):
-            box = question_box(self._window, f"“{event.value.name}” has not been exported. Lose those marks?")
+            box = question_box(self._window, f"“{event.value.name}” has strokes that are not saved. Lose them?")
             box.finished.connect(partial(self._on_answer, box, event.value))
             box.open()
 
