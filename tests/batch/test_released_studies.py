@@ -50,7 +50,7 @@ def adapted(monkeypatch):
     """The image's name, the settings and the card of each adaptation, replays included."""
     calls, adapt = [], Adapter.adapt
 
-    def note(adapter, scan):
+    def note(adapter, scan, marks):
         calls.append((scan.path.stem, adapter.settings, adapter.model.card))
         return adapt(adapter, scan)
 

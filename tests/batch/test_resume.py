@@ -44,7 +44,7 @@ run(*map(Path, sys.argv[1:]), **CONTINUAL)
 def adapted(monkeypatch):
     """The names of the images that are adapted to, replays included."""
     names, adapt = [], Adapter.adapt
-    monkeypatch.setattr(Adapter, "adapt", lambda self, scan: names.append(scan.path.stem) or adapt(self, scan))
+    monkeypatch.setattr(Adapter, "adapt", lambda self, scan, marks: names.append(scan.path.stem) or adapt(self, scan))
     return names
 
 

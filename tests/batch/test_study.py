@@ -84,7 +84,9 @@ def test_a_resumed_study_keeps_the_tile_that_memory_first_allowed(checkpoint, ph
     before, settings = masks(out), (out / "settings.json").read_text()
     (out / "02_mask.png").unlink()
     tiles, adapt = [], Adapter.adapt
-    monkeypatch.setattr(Adapter, "adapt", lambda self, scan: tiles.append(self.settings.tile) or adapt(self, scan))
+    monkeypatch.setattr(
+        Adapter, "adapt", lambda self, scan, marks: tiles.append(self.settings.tile) or adapt(self, scan)
+    )
 
     run(checkpoint, photos, out, method="ptbn")
 
@@ -183,7 +185,7 @@ def test_reading_and_writing_happen_during_adaptation(checkpoint, photos, tmp_pa
         met.append(adapting.wait(20))
         done.set()
 
-    def adapt_slowly(adapter, scan):
+    def adapt_slowly(adapter, scan, marks):
         if scan.path.name == "01.png":
             adapting.set()
             met.append(read.wait(20) and written.wait(20))
@@ -236,7 +238,7 @@ def test_the_time_left_ignores_masks_that_were_kept():
 def test_only_a_tile_that_the_user_did_not_set_may_shrink(tile, checkpoint, photos, tmp_path, monkeypatch):
     adapt = Adapter.adapt
 
-    def adapt_in_little_memory(adapter, scan):
+    def adapt_in_little_memory(adapter, scan, marks):
         if adapter.settings.tile:  # The engine shrinks only tiles that are left to it.
             raise OutOfMemory("Memory ran out.")
         return adapt(adapter, scan)

@@ -186,7 +186,14 @@ def test_compare_applies_a_methods_clean_up_at_any_size(compare, save, vessel_ne
     save("images/a.png", image)
     save("labels/a.png", truth)
     methods = "--method", "ptbn", "--method", "ptbn,min_size=40"
-    compare(tta.load_model(vessel_net), *methods, "--set", "test_statistics=0", "--score-size", score_size)
+    compare(
+        tta.load_model(vessel_net, size="native", normalize="dtype"),
+        *methods,
+        "--set",
+        "test_statistics=0",
+        "--score-size",
+        score_size,
+    )
     assert [float(row["betti_error"]) for row in table()] == [1, 0]
 
 

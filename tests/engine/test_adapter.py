@@ -231,7 +231,8 @@ def test_a_blank_image_is_empty_scores_nothing_and_does_not_touch_the_stream(ves
 
 def test_an_adapted_checkpoint_loads_again_and_starts_where_adaptation_ended(organ_checkpoint, tmp_path):
     volume = organs()[0] // 4 + np.arange(40, dtype=np.uint8)
-    result = tta.Adapter(tta.load_model(organ_checkpoint), "tegda", precision="float32", views=1).adapt(volume)
+    settings = {"precision": "float32", "views": 1, "test_statistics": 1, "follow_shift": False}
+    result = tta.Adapter(tta.load_model(organ_checkpoint), "tegda", **settings).adapt(volume)
     assert "routers" not in export.save_checkpoint(result.steps[-1], tmp_path / "adapted.safetensors")
     again = tta.Adapter(tta.load_model(tmp_path / "adapted.safetensors"), "source", precision="float32").adapt(volume)
     np.testing.assert_allclose(again.probability, result.probability, atol=1e-3)

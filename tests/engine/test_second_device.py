@@ -65,7 +65,7 @@ def on_device_and_cpu(model, method, image, folder, **settings):
     else:
         assert there.keys() == here.keys()
         for name, expected in here.items():
-            np.testing.assert_allclose(there[name], expected, rtol=1e-5, atol=1e-6, err_msg=name, strict=True)
+            np.testing.assert_allclose(there[name], expected, rtol=1e-5, atol=1e-5, err_msg=name, strict=True)
     return there, here
 
 

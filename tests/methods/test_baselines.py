@@ -117,7 +117,9 @@ def test_tent_and_medbn_lower_entropy_with_the_norms_alone(shape, name, norm):
 def test_medbn_without_updates_still_uses_medians(vessel_net):
     plain, image = copy.deepcopy(vessel_net), vessels()[0]
     normalize_by(plain, median_rule)
-    result = tta.Adapter(tta.load_model(vessel_net), "medbn", iterations=0, precision="float32").adapt(image)
+    result = tta.Adapter(
+        tta.load_model(vessel_net, size="native", normalize="dtype"), "medbn", iterations=0, precision="float32"
+    ).adapt(image)
     expected = plain(torch.from_numpy(image)[None, None] / 255).sigmoid()[0, 0].detach()
     np.testing.assert_allclose(result.probability, expected, atol=1e-4)
 
@@ -181,7 +183,10 @@ def test_cotta_learns_from_an_averaged_teacher_and_restores_weights(shape):
 @pytest.mark.parametrize("image_shape", [(33, 47), (7, 21, 30)])
 def test_diga_classifies_by_prototypes_of_confident_pixels(image_shape, vessel_net, vessel_net_3d):
     module = vessel_net if len(image_shape) == 2 else vessel_net_3d
-    adapter, plain = tta.Adapter(tta.load_model(module), "diga", precision="float32"), copy.deepcopy(module)
+    adapter, plain = (
+        tta.Adapter(tta.load_model(module, size="native", normalize="dtype"), "diga", precision="float32"),
+        copy.deepcopy(module),
+    )
     normalize_by(
         plain,
         lambda layer, h: (
