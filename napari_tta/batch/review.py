@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from napari_tta.analysis.series import MaskSeries
 from napari_tta.batch.results.folder import MaskRecord, ResultsFolder
 from napari_tta.batch.results.naming import PlannedMask
 from napari_tta.batch.results.summary import (
@@ -50,13 +51,15 @@ def save_review(out: Path, mask_name: str, mask: Scan, marks: Scan | None, revie
         raise TTAError(f"The marks have shape {marks.data.shape}, but the mask has {mask.data.shape}.")
     with results.claimed():
         saved = read_labels(path)
-        corrected = _on_grid_of(saved, mask, "The corrected mask")
+        corrected = replace(saved, data=_on_grid_of(saved, mask, "The corrected mask"), path=None)
         records = {one.mask: one for one in take_in_reviews(results)}
         before = _rows(results, records.values())
         if marks is not None and marks.data.any():
             write_mask(marks_path(path), replace(saved, data=_on_grid_of(saved, marks, "The marks"), path=None))
-        if not np.array_equal(corrected, saved.data):
-            write_mask(path, replace(saved, data=corrected, path=None))
+        if not np.array_equal(corrected.data, saved.data):
+            write_mask(path, corrected)
+            components = MaskSeries.of(corrected).components(int(corrected.data.min()))
+            records[mask_name] = records[mask_name].changed(components=components)
         if marks is not None and not marks.data.any():
             with explained(f"Cannot remove {marks_path(path)}"):
                 marks_path(path).unlink(missing_ok=True)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from napari_tta.io.marks import BACKGROUND
 from napari_tta.training.marked import MarkedImage
+from napari_tta.training.teaching_recipe import TeachingRecipe
 
 _PURE_SHARE = 0.25
 """Whatever scores as low as this share of the erased pixels is taken to be false."""
@@ -20,9 +21,9 @@ _LEAST_ERASED_PIXELS = 8
 
 
 def with_like_errors(
-    images: Sequence[MarkedImage], score: Callable[[Tensor, np.ndarray], np.ndarray], certainty: float
+    images: Sequence[MarkedImage], score: Callable[[Tensor, np.ndarray], np.ndarray], recipe: TeachingRecipe
 ) -> tuple[Sequence[MarkedImage], float]:
-    """The images with their `doubted` pixels, and the share of the held structures that seems to be false.
+    """The images with their `doubted` and `sure` pixels, and the share of the held structures that seems to be false.
 
     `score(sample, wanted pixels)` comes from a network that has begun to learn the marks, and is low where it doubts.
     """
@@ -38,10 +39,13 @@ def with_like_errors(
         for one, all_ in zip(images, held, strict=True)
     ]
     everything = np.concatenate(scores)
-    share, limit = false_share_and_limit(everything[is_erased], everything, certainty)
-    for pixels, own in zip(held, scores, strict=True):
-        pixels[pixels.copy()] = own <= limit
-    return [replace(one, doubted=pixels) for one, pixels in zip(images, held, strict=True)], share
+    share, limit = false_share_and_limit(everything[is_erased], everything, recipe.doubt_certainty)
+    surest, judged = np.quantile(everything, 1 - recipe.sure_share), []
+    for image, pixels, own in zip(images, held, scores, strict=True):
+        doubted, sure = np.zeros((2, *pixels.shape), bool)
+        doubted[pixels], sure[pixels] = own <= limit, own > surest
+        judged.append(replace(image, doubted=doubted, sure=sure))
+    return judged, share
 
 
 def false_share_and_limit(erased: np.ndarray, everything: np.ndarray, certainty: float) -> tuple[float, float]:

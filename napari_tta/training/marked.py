@@ -45,6 +45,8 @@ class MarkedImage:
     """(places, axes): where marks overrule the mask or, if they nowhere do, where there are marks."""
     doubted: np.ndarray | None = None
     """(samples, *shape): the held structures that are like erased ones, once that is known."""
+    sure: np.ndarray | None = None
+    """(samples, *shape): those that are least like them."""
 
     @classmethod
     def of(cls, samples: Tensor, marks: np.ndarray, held: np.ndarray, reference: Tensor, moments: Moments) -> Self:
@@ -131,8 +133,9 @@ def _crop(
     classes = np.where(marked, marks.astype(np.int64) - 1, held)
     weights = np.full(marks.shape, recipe.held_weight, np.float32)
     weights[image.centrelines[place[0]][box]] = recipe.centreline_weight
-    if image.doubted is not None:
+    if image.doubted is not None and image.sure is not None:
         weights[image.doubted[place[0]][box]] = recipe.loose_weight
+        np.maximum(weights, recipe.sure_weight, out=weights, where=image.sure[place[0]][box])
     if recipe.free_rim and (drawn := (marks > BACKGROUND) & (classes != held)).any():
         weights[ndimage.binary_dilation(drawn, iterations=recipe.free_rim) & (held == 0)] = 0
     weights[marked] = 1

@@ -89,7 +89,7 @@ def teach_weights(
     def batches() -> Iterator[Batch]:
         first = round(recipe.firm_share * recipe.updates)
         yield from islice(crop_batches(images, shape, recipe, generator), first)
-        judged, false_share = with_like_errors(images, pupil.foreground_scores, recipe.doubt_certainty)
+        judged, false_share = with_like_errors(images, pupil.foreground_scores, recipe)
         yield from crop_batches(judged, shape, recipe.loosened(false_share), generator)
 
     varied_batches = (varied(one, recipe, generator, turns=turns) for one in batches())

@@ -1,4 +1,4 @@
-"""The tuned numbers of teaching. `benchmarks.teaching --split train` chose them."""
+"""The tuned numbers of teaching. They were chosen on the train splits of the sets in `benchmarks.teaching`."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -33,11 +33,14 @@ class TeachingRecipe:
     """Of an unmarked pixel on a held structure's centreline, whose loss would break that structure."""
     firm_share: float = 0.25
     """After this share of the updates, it is estimated how much of the mask is like the erased structures."""
-    loosening: tuple[float, float] = (0.28, 0.48)
+    loosening: tuple[float, float] = (0.28, 0.42)
     """As that estimate goes from the first value to the second, both weights go to `loose_weight`."""
     loose_weight: float = 0.1
     """Also of any held pixel that is false with `doubt_certainty`."""
     doubt_certainty: float = 0.85
+    sure_share: float = 0.4
+    sure_weight: float = 0.2
+    """That share of the held structures never weighs less than this, or erasing could run on until little is left."""
     free_rim: int = 2
     """So many pixels around a drawn structure weigh nothing, since a stroke says nothing of width."""
     gain: float = 0.15

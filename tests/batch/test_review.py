@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from napari_tta.batch.executors.local import LocalExecutor
 from napari_tta.batch.review import read_rows, save_review, teach_from_reviewed
@@ -41,6 +42,7 @@ def test_a_review_is_in_the_summary_and_outlives_every_rerun(checkpoint, photos,
     order, mask = [row["input"] for row in summary(out)], correct(out, reviewed=True)
     assert [(row.input, row.reviewed) for row in read_rows(out)] == [(name, "01." in name) for name in order]
     assert [row["genotype"] for row in summary(out)] == order
+    assert [row.components for row in read_rows(out) if row.reviewed] == [ndimage.label(mask, np.ones((3, 3)))[1]]
     stamp, before = (out / NAME).stat().st_mtime_ns, masks(out)
     for choices in ({}, {"overwrite": True, "threshold": 0.9}, {"threshold": 0.9}):
         run(checkpoint, photos, out, card=PLAIN, **choices)

@@ -13,6 +13,7 @@ from napari_tta.engine import corrections, teaching
 from napari_tta.errors import Stopped
 from napari_tta.io.scan import Scan
 from napari_tta.preprocessing.grid import Grid
+from napari_tta.training.like_errors import false_share_and_limit
 from napari_tta.training.marked import working_marks
 from tests.command import napari_tta
 from tests.samples import organs, tiny_unet, trained, vessels
@@ -161,6 +162,15 @@ def test_a_taught_model_mends_other_images_and_the_old_one_is_unchanged(kind, re
     assert old[blobs].mean() > 0.7
     assert new[blobs].mean() < 0.3
     assert (new & vessel).any(axis=-2).mean() > 0.9
+
+
+@pytest.mark.parametrize("share", [0.1, 0.6])
+def test_the_false_share_is_told_from_a_sample_of_it(share):
+    generator = np.random.default_rng(0)
+    false, true = generator.normal(-3, 1, round(10**4 * share)), generator.normal(3, 1, round(10**4 * (1 - share)))
+    found, limit = false_share_and_limit(false[:400], np.concatenate([false, true]), certainty=0.5)
+    assert found == pytest.approx(share, rel=0.15)
+    assert -1.5 < limit < 1.5
 
 
 def test_marks_of_one_class_keep_the_others(organ_net):

@@ -89,7 +89,7 @@ class MaskRecord(Stored):
     kept_as: str = ""
     """Where the file went that stood in this mask's place, if a person had made or changed it."""
     marks_digest: str = ""
-    """Of the marks file beside the mask when that was made or corrected; empty if there was none."""
+    """Of the marks file beside the mask when that was made; empty if there was none."""
     reviewed: bool = False
     """Whether a person has approved the mask, so that no study may replace it."""
 
