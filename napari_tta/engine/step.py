@@ -140,13 +140,16 @@ class Step:
     def mask(self) -> np.ndarray:
         """Class indices, or the label values that the model card names. Marked pixels have the user's class."""
         cached, marks = self._batched.cached, self._marks
-        own = cached(
-            ("mask", self.model_key, self.decoding),
-            lambda: decode(self.image.grid, self.working_foreground, self.decoding, self.card),
-        )
+        own = cached(("mask", self.model_key, self.decoding), self._decoded)
         if marks is None:
             return own
         return cached(("obeyed", self.mask_key), lambda: obeyed(own, marks.array, self.card.mask_values))
+
+    def _decoded(self) -> np.ndarray:
+        mask = decode(self.image.grid, self.working_foreground, self.decoding, self.card)
+        if (padding := self.image.padding()) is not None:
+            mask[padding] = self.card.mask_values[0]
+        return mask
 
     @property
     @_on_demand

@@ -109,7 +109,7 @@ def _bands(plane: np.ndarray) -> np.ndarray:
 
 def _examine(plane: np.ndarray, padded: bool, inverted: bool, pixels: int) -> _Plane:
     plane = -_bands(plane) if inverted else _bands(plane)
-    present = plane.any(axis=-1) if padded else np.ones(plane.shape[:2], bool)
+    present = np.asarray(plane.any(axis=-1)) if padded else np.ones(plane.shape[:2], bool)
     if not present.any():
         return _Plane(np.empty(0), np.empty(0), 0, 0, True)
     every = np.count_nonzero(present) // max(pixels, 2**12) | 1

@@ -118,9 +118,10 @@ def test_a_region_and_a_rerun_reuse_the_choice_for_the_whole_image(vessel_net):
 
 
 def test_a_border_of_zeros_stays_empty_also_in_an_inverted_image(vessel_net):
-    mask = bare(vessel_net).adapt(np.pad(1300 - IMAGE.astype(np.uint16), [(0, 0), (0, 20)])).mask
-    assert dice(mask[:, :96] > 0, TRUTH) > 0.8
-    assert not mask[:, 96:].any()
+    result = bare(vessel_net, threshold=0.01).adapt(np.pad(1300 - IMAGE.astype(np.uint16), [(0, 0), (0, 20)]))
+    assert dice(result.probability[:, :96] > 0.5, TRUTH) > 0.8
+    assert (result.probability[:, 96:] > 0.01).any()
+    assert not result.mask[:, 96:].any()
 
 
 def test_a_study_chooses_once_and_an_unlike_image_for_itself(vessel_net):
