@@ -60,5 +60,5 @@ class TeachingRecipe:
 
 TEACHING = TeachingRecipe()
 """For a new model."""
-MENDING = TeachingRecipe(updates=16, learning_rate=2.5e-4)
+MENDING = TeachingRecipe(updates=20, learning_rate=2e-4, held_weight=0.3, centreline_weight=1)
 """For one image's mask, while the user waits."""
