@@ -21,7 +21,7 @@ MAY_IMPORT = {
     "calibration": {"io", "analysis", "models", "preprocessing"},
     "methods": {"models", "preprocessing"},
     "postprocessing": {"models", "preprocessing"},
-    "engine": {*PIPELINE},
+    "engine": {*PIPELINE, "training"},
     "drawing": set(),
     "training": {"io", "analysis", "models", "preprocessing"},
     "batch": {*PIPELINE},

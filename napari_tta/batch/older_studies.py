@@ -8,6 +8,7 @@ from napari_tta.batch.results.folder import SETTINGS, ResultsFolder
 from napari_tta.batch.spec import AdapterSpec
 from napari_tta.engine.settings_file import SettingsFile
 from napari_tta.errors import TTAError
+from napari_tta.models.bundled import bundled_models
 
 
 def as_study_began(spec: AdapterSpec, results: ResultsFolder) -> AdapterSpec:
@@ -15,6 +16,10 @@ def as_study_began(spec: AdapterSpec, results: ResultsFolder) -> AdapterSpec:
     manifest = results.manifest()
     if manifest is None or manifest.format_version >= spec.settings.format_version or not results.records():
         return spec
+    if (weights_then := f"{spec.model}-{min(one.version for one in results.records())}") in bundled_models(
+        earlier=True
+    ):
+        spec = replace(spec, model=weights_then)
     version, removed = manifest.format_version, _removed_settings(results, spec.settings.method)
     stated = [spec.settings.settings]
     with suppress(TTAError):  # The request may name a setting that has been removed.

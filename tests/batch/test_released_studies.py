@@ -12,6 +12,7 @@ from PIL import Image
 
 import napari_tta as tta
 from napari_tta.batch.executors.local import LocalExecutor
+from napari_tta.batch.older_studies import as_study_began
 from napari_tta.batch.results.folder import ResultsFolder
 from napari_tta.batch.results.snapshots import load_snapshot, save_snapshot
 from napari_tta.batch.spec import AdapterSpec
@@ -110,6 +111,12 @@ def test_an_added_setting_may_be_stated_only_as_off_and_a_typo_is_named():
         assert "2 kept from before" in adapt("plain", "--set novelty=0").err
         assert "no setting 'treshold'" in adapt("plain", "--set treshold=0.5").err
         assert "no setting 'check_statistics'" in adapt("new", "--set check_statistics=false").err
+
+
+def test_a_bundled_model_means_the_weights_that_the_study_began_with():
+    spec = AdapterSpec("neurites", SettingsFile())
+    assert as_study_began(spec, ResultsFolder(Path("plain").absolute())).model == "neurites-0.1.0"
+    assert as_study_began(spec, ResultsFolder(Path("new").absolute())).model == "neurites"
 
 
 def test_overwriting_goes_by_todays_defaults(adapted):
