@@ -9,7 +9,10 @@ from napari_tta.errors import TTAError, explained
 
 Preset = Literal["default", "paper"]
 DropoutPlace = Literal["encoder", "network"]
-DROPOUT_RATE_HELP = "The rate of added dropout. A network's own dropout has its own rates times this over 0.5."
+DROPOUT_RATE_HELP = (
+    "The rate of added dropout. A network's own dropout has its own rates times this over 0.5. "
+    "Raising it disturbs the model more, and lowers ADIC."
+)
 VIEW_SCALES = (0.5, 1.0, 1.25, 1.5)
 
 
@@ -94,10 +97,13 @@ class Settings(BaseModel):
     """Of any view that the method learns from, which sets its need for memory."""
 
     threshold: float = setting(
-        0.5, (0.01, 0.99), DISPLAY, "The probability from which a pixel is foreground. Lower gives a fuller mask."
+        0.5, (0.01, 0.99), DISPLAY, "The probability from which a pixel is foreground. Raising it gives a thinner mask."
     )
     heat_window: int = setting(
-        5, (1, 101), DISPLAY, "The width over which the ADIC heat map is smoothed, in working pixels."
+        5,
+        (1, 101),
+        DISPLAY,
+        "The width over which the ADIC heat map is smoothed, in working pixels. Raising it gives a smoother map.",
     )
     adic_form: Literal["votes", "paper"] = setting(
         "votes",
@@ -114,7 +120,13 @@ class Settings(BaseModel):
         "encoder: after each of its levels. network: the network's own dropout, or else on the bottleneck.",
         paper="network",
     )
-    dropout_passes: int = setting(10, (1, 30), QUALITY, "Passes with dropout from which ADIC is made.", published=True)
+    dropout_passes: int = setting(
+        10,
+        (1, 30),
+        QUALITY,
+        "Passes with dropout from which ADIC is made. Raising it makes ADIC steadier, but slower.",
+        published=True,
+    )
     dropout_rate: float = setting(0.07, (0.01, 0.9), QUALITY, DROPOUT_RATE_HELP, paper=0.5, published=True)
     calibrate: bool = setting(
         True,
@@ -123,12 +135,18 @@ class Settings(BaseModel):
         "Where the card says auto, choose the size, range and polarity for the image. Off: native and dtype.",
         paper=False,
     )
-    batch_size: int = setting(10, (1, 32), STREAM, "The most slices or tiles that a 2D network takes at once.")
+    batch_size: int = setting(
+        10,
+        (1, 32),
+        STREAM,
+        "The most slices or tiles that a 2D network takes at once. Raising it is quicker, but takes more memory.",
+    )
     tile: int = setting(
         0,
         (0, 4096),
         STREAM,
-        "The side of the largest square or cube that one pass takes. Larger images are tiled. 0 fits it to memory.",
+        "The side of the largest square or cube that one pass takes. Larger images are tiled. 0 fits it to memory. "
+        "Raising it takes more memory.",
     )
     seed: int = setting(0, (0, 2**31 - 1), STREAM, "Fixes every random draw.")
 
@@ -182,12 +200,18 @@ class Settings(BaseModel):
 
 
 def statistics_setting(default: float) -> Any:
-    help = "The share of batch norm statistics that is measured on this image; the rest is the source's."
+    help = (
+        "The share of batch norm statistics that is measured on this image; the rest is the source's. "
+        "Raising it follows an unfamiliar image further, but can turn noise into structure."
+    )
     return setting(default, (0, 1), STREAM, help, paper=1.0)
 
 
 def batches_setting(default: int, paper: int) -> Any:
-    help = "The most batches adapted on in one iteration. A larger image is sampled, and predicted by one model."
+    help = (
+        "The most batches adapted on in one iteration. A larger image is sampled, and predicted by one model. "
+        "Raising it learns from more of a large image, but takes longer."
+    )
     return setting(default, (1, 64), STREAM, help, paper=paper)
 
 
@@ -210,16 +234,35 @@ class AdaptingSettings(Settings):
         False, None, STREAM, "In place of test_statistics, use the share (0, 0.5 or 1) with which the model is surest."
     )
     max_batches: int = batches_setting(32, paper=32)
-    views: int = setting(1, (1, 8), OUTPUT, "The prediction is the mean over so many flipped and turned views.")
+    views: int = setting(
+        1,
+        (1, 8),
+        OUTPUT,
+        "The prediction is the mean over so many flipped and turned views. "
+        "Raising it gives a steadier mask, but takes longer.",
+    )
     guard: bool = setting(
         False, None, OUTPUT, "If a step's mask has collapsed, show the source weights' instead, and start afresh."
     )
     hysteresis: float = setting(
-        0.0, (0, 0.9), DISPLAY, "A structure grows into pixels whose probability is this share below the threshold."
+        0.0,
+        (0, 0.9),
+        DISPLAY,
+        "A structure grows into pixels whose probability is this share below the threshold. "
+        "Raising it extends faint branches.",
     )
-    min_size: int = setting(0, (0, 500), DISPLAY, "Structures of at most so many working pixels are removed.")
+    min_size: int = setting(
+        0,
+        (0, 500),
+        DISPLAY,
+        "Structures of at most so many working pixels are removed. Raising it removes larger specks.",
+    )
     longest_gap: int = setting(
-        0, (0, 50), DISPLAY, "With two classes, pieces are joined across faint gaps of at most so many working pixels."
+        0,
+        (0, 50),
+        DISPLAY,
+        "With two classes, pieces are joined across faint gaps of at most so many working pixels. "
+        "Raising it joins more, also wrongly.",
     )
 
 
@@ -253,7 +296,12 @@ class TeacherStudentSettings(LearningSettings):
         paper=False,
     )
     retention: float = setting(
-        0.3, (0, 1), STREAM, "In a continual stream, the share of what was learned that the next image gets.", paper=1.0
+        0.3,
+        (0, 1),
+        STREAM,
+        "In a continual stream, the share of what was learned that the next image gets. "
+        "Raising it makes earlier images count for more.",
+        paper=1.0,
     )
     check_statistics: bool = with_default(LearningSettings, "check_statistics", True)
     views: int = with_default(LearningSettings, "views", 4)
@@ -262,5 +310,8 @@ class TeacherStudentSettings(LearningSettings):
 
 
 def label_threshold_setting(default: float, group: Group) -> Any:
-    help = "The teacher's label is made hard, with foreground from this probability on. 0 keeps it soft."
+    help = (
+        "The teacher's label is made hard, with foreground from this probability on. 0 keeps it soft. "
+        "Raising it teaches a thinner mask."
+    )
     return setting(default, (0, 0.9), group, help, paper=0.0)

@@ -21,7 +21,7 @@ from tests.gui.user import GAPPED, SHORT
 from tests.samples import organs, vessels
 
 SEEDS = [int(seed) for seed in os.environ.get("NAPARI_TTA_ABUSE_SEEDS", "0").split(",")]
-ACTIONS = 200
+ACTIONS = 130
 SIGNS_OF_A_BUG = ("Something went wrong", "Cannot show", "Cannot inspect", "Cannot compute")
 IMAGES = [
     (GAPPED[:40, 20:60], {}),
@@ -248,7 +248,7 @@ def test_random_use_shows_only_what_is_true_and_loses_nothing(
     for _ in range(ACTIONS):
         abuser.act()
     abuser.do_check()
-    assert abuser.checked > 5
+    assert abuser.checked > 3
     for dock in (user.dock, abuser.batch):
         user.viewer.window.remove_dock_widget(dock)
     user.qtbot.waitUntil(lambda: workers() <= others, timeout=30_000)

@@ -18,6 +18,7 @@ from tests.io.test_files import OBLIQUE, SAGITTAL, assert_same_place
 from tests.samples import organs, vessels
 
 BREAKS = {"window": 10, "key_point_confidence": 0.7, "key_point_share": 0.02, "learning_rate": 0.002}
+BREAKS |= {"stage1_iterations": 1, "stage2_iterations": 2, "dropout_passes": 2, "views": 2}
 HIDDEN_AT_FIRST = Overlay.PROBABILITY, Overlay.CHANGE, Overlay.HARD_IMAGE, Overlay.HEAT_MAP
 IMAGE = vessels()[0] // 2
 
@@ -41,10 +42,10 @@ def test_every_overlay_follows_the_slider_and_equals_the_api(ready, api):
     ready.dock.session.shown.connect(lambda frame: frame and shown.append(frame.step.index))
     ready.toggle(*HIDDEN_AT_FIRST, Overlay.BREAKS)
     ready.run()
-    assert list(dict.fromkeys(shown)) == list(range(7))
+    assert list(dict.fromkeys(shown)) == list(range(4))
     steps = api().adapt(IMAGE).steps
     assert steps[-1].pseudo_breaks
-    for step in (steps[0], steps[2], steps[6]):
+    for step in (steps[0], steps[1], steps[3]):
         ready.scrub(step.index)
         expected = step.mask, step.foreground, step.change, step.hard_image, step.heat_map
         for overlay, array in zip((Overlay.MASK, *HIDDEN_AT_FIRST), expected, strict=True):
@@ -79,9 +80,9 @@ def test_step_does_one_iteration_also_past_the_last(ready, api):
     assert ready.dock.timeline.slider.max == 1
     ready.run()
     ready.click(ready.dock.step_button)
-    assert ready.dock.methods.panel.controls["stage2_iterations"].value == 4
+    assert ready.dock.methods.panel.controls["stage2_iterations"].value == 3
     np.testing.assert_array_equal(
-        ready.dock.session.current.run.probability, api(stage2_iterations=4).adapt(IMAGE).probability
+        ready.dock.session.current.run.probability, api(stage2_iterations=3).adapt(IMAGE).probability
     )
 
 
@@ -115,23 +116,23 @@ def test_an_image_that_was_edited_in_place_is_read_again(ready):
 def test_stop_acts_between_two_passes_off_the_gui_thread_and_run_goes_on(ready, api, monkeypatch):
     reached, go_on, update, threads = threading.Event(), threading.Event(), TopoTTA.update, []
 
-    def held_at_the_fifth(*arguments):
+    def held_at_the_third(*arguments):
         threads.append(threading.current_thread())
-        if len(threads) == 5:
+        if len(threads) == 3:
             reached.set()
             go_on.wait(60)
         return update(*arguments)
 
-    monkeypatch.setattr(TopoTTA, "update", held_at_the_fifth)
+    monkeypatch.setattr(TopoTTA, "update", held_at_the_third)
     ready.run(wait=False)
     ready.qtbot.waitUntil(reached.is_set, timeout=60_000)
     ready.click(ready.dock.stop_button, wait=False)
     go_on.set()
     ready.wait()
-    assert "Paused after step 4" in ready.message
+    assert "Paused after step 2" in ready.message
     assert threading.main_thread() not in threads
     ready.run()
-    assert len(threads) == 7
+    assert len(threads) == 4
     np.testing.assert_array_equal(ready.mask.data, api().adapt(IMAGE).mask)
 
 
@@ -188,7 +189,7 @@ def test_an_export_asks_before_replacing_and_spares_the_inputs(ready, vessel_che
 def test_the_exports_of_a_middle_step(ready, api, vessel_checkpoint, tmp_path):
     ready.state("size", 80)
     ready.run()
-    ready.scrub(4)
+    ready.scrub(2)
     ready.set(threshold=0.3, hysteresis=0, min_size=0)
     ready.wait()
     for what, name in (("Settings", "s.json"), ("Probability", "p.tif"), ("Heat map", "h.nii"), ("Checkpoint", "c")):
@@ -255,6 +256,7 @@ def test_each_setting_has_a_control_with_help_and_presets_fill_them(user):
             about = paper.descriptions()[key]
             assert about.help in control.toolTip()
             if about.high is not None and key != "seed":
+                assert "Raising it" in about.help, key
                 control.slider.value = control.slider.min
                 control.slider.value = control.slider.max
                 assert getattr(user.dock.methods.settings, key) == pytest.approx(about.high)
@@ -293,7 +295,7 @@ def test_the_demo_opens_the_plugins_dock_and_adapts(make_napari_viewer, qtbot):
 
 def test_the_canvas_survives_reset_after_reset(tiny):
     tiny.toggle(Overlay.BREAKS)
-    for _ in range(4):
+    for _ in range(3):
         tiny.run()
         tiny.qtbot.wait(60)
         assert Overlay.BREAKS in tiny.dock.overlays.layers

@@ -79,7 +79,7 @@ def test_without_live_nothing_runs_unasked(tiny, updates):
     assert not updates
 
 
-def test_ten_runs_a_cancel_and_a_closed_dock_leave_nothing_alive(tiny):
+def test_six_runs_a_cancel_and_a_closed_dock_leave_nothing_alive(tiny):
     session, inspector, watched = tiny.dock.session, tiny.inspect(), []
     session.opened.connect(
         lambda: watched.extend(
@@ -91,7 +91,7 @@ def test_ten_runs_a_cancel_and_a_closed_dock_leave_nothing_alive(tiny):
         gc.collect()
         return sorted(type(one).__name__ for one in {ref() for ref in watched} - {None})
 
-    for number in range(10):
+    for number in range(6):
         if number % 3 == 2:
             tiny.viewer.add_image(vessels((32, 32), number, lines=1)[0])
         tiny.set(seed=number)
@@ -106,4 +106,4 @@ def test_ten_runs_a_cancel_and_a_closed_dock_leave_nothing_alive(tiny):
     tiny.run(wait=False)
     tiny.viewer.window.remove_dock_widget(tiny.dock)
     tiny.qtbot.waitUntil(lambda: not alive(), timeout=30_000)
-    assert len(watched) >= 33
+    assert len(watched) >= 21

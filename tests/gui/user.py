@@ -7,7 +7,7 @@ from napari_tta.gui.jobs.rendering import Overlay
 from napari_tta.gui.jobs.session import State
 from tests.samples import vessels
 
-SHORT = {"stage1_iterations": 1, "stage2_iterations": 1, "dropout_passes": 2}
+SHORT = {"stage1_iterations": 1, "stage2_iterations": 1, "dropout_passes": 2, "views": 2}
 SHORT |= {"window": 10, "key_point_confidence": 0.7, "key_point_share": 0.02, "learning_rate": 0.002}
 GAPPED, TRUTH = vessels((64, 80), lines=2)
 GAPPED[:32, 36:44] = 38

@@ -31,7 +31,9 @@ class PTBNSettings(AdaptingSettings):
 class _UpdatingSettings(AdaptingSettings):
     """The settings of a comparison method that takes gradient steps."""
 
-    iterations: int = setting(1, (0, 20), UPDATES, "Updates on each batch.", published=True)
+    iterations: int = setting(
+        1, (0, 20), UPDATES, "Updates on each batch. Raising it adapts further, but takes longer.", published=True
+    )
 
     stages: ClassVar[tuple[Stage, ...]] = (UPDATES,)
 
@@ -59,14 +61,33 @@ class CoTTASettings(_ContinualSettings, _UpdatingSettings):
 
     learning_rate: float = _rate(7.5e-6, "Adam's learning rate for the student.")
     confidence: float = setting(
-        0.69, (0, 1), UPDATES, "Where the source model is no surer than this, views are averaged.", published=True
+        0.69,
+        (0, 1),
+        UPDATES,
+        "Where the source model is no surer than this, views are averaged. Raising it asks for more certainty.",
+        published=True,
     )
-    teacher_views: int = setting(4, (1, 32), UPDATES, "Flipped and scaled views that the teacher averages.")
+    teacher_views: int = setting(
+        4,
+        (1, 32),
+        UPDATES,
+        "Flipped and scaled views that the teacher averages. Raising it gives a steadier label, but takes longer.",
+    )
     teacher_momentum: float = setting(
-        0.999, (0, 1), UPDATES, "The share of its weights that the teacher keeps in an update.", published=True
+        0.999,
+        (0, 1),
+        UPDATES,
+        "The share of its weights that the teacher keeps in an update. "
+        "Raising it makes the teacher follow the student more slowly.",
+        published=True,
     )
     restore_rate: float = setting(
-        0.01, (0, 1), UPDATES, "The chance that a weight returns to the source's after an update.", published=True
+        0.01,
+        (0, 1),
+        UPDATES,
+        "The chance that a weight returns to the source's after an update. "
+        "Raising it keeps the model nearer to the source.",
+        published=True,
     )
 
 
@@ -75,11 +96,25 @@ class SARSettings(_ContinualSettings, _UpdatingSettings):
 
     learning_rate: float = _rate(2.5e-4, "The learning rate of SGD with momentum.")
     entropy_margin: float = setting(
-        0.4, (0, 1), UPDATES, "Only pixels below this share of the largest entropy are learned from.", published=True
+        0.4,
+        (0, 1),
+        UPDATES,
+        "Only pixels below this share of the largest entropy are learned from. "
+        "Raising it learns from less certain pixels too.",
+        published=True,
     )
-    radius: float = setting(0.05, (0, 1), UPDATES, "How far uphill the gradient is taken.", published=True)
+    radius: float = setting(
+        0.05,
+        (0, 1),
+        UPDATES,
+        "How far uphill the gradient is taken. Raising it favours flatter minima.",
+        published=True,
+    )
     reset_below: float = setting(
-        0.02, (0, 1), UPDATES, "The running loss below which the model returns to the source. 0 never resets."
+        0.02,
+        (0, 1),
+        UPDATES,
+        "The running loss below which the model returns to the source. 0 never resets. Raising it resets more readily.",
     )
 
 
@@ -87,16 +122,35 @@ class DIGASettings(_ContinualSettings):
     """DIGA's settings."""
 
     confidence: float = setting(
-        0.9, (0, 1), PROTOTYPES, "The probability from which a pixel counts towards a prototype.", published=True
+        0.9,
+        (0, 1),
+        PROTOTYPES,
+        "The probability from which a pixel counts towards a prototype. Raising it asks for more certainty.",
+        published=True,
     )
     history_momentum: float = setting(
-        0.9, (0, 1), PROTOTYPES, "The share of the stream's prototypes that an image leaves as it is.", published=True
+        0.9,
+        (0, 1),
+        PROTOTYPES,
+        "The share of the stream's prototypes that an image leaves as it is. "
+        "Raising it makes earlier images count for longer.",
+        published=True,
     )
     history_share: float = setting(
-        0.8, (0, 1), PROTOTYPES, "The weight of the stream's prototypes against the image's own.", published=True
+        0.8,
+        (0, 1),
+        PROTOTYPES,
+        "The weight of the stream's prototypes against the image's own. "
+        "Raising it makes earlier images count for more.",
+        published=True,
     )
     prototype_share: float = setting(
-        0.8, (0, 1), PROTOTYPES, "The weight of the prototypes against the network's classifier.", published=True
+        0.8,
+        (0, 1),
+        PROTOTYPES,
+        "The weight of the prototypes against the network's classifier. "
+        "Raising it moves the mask further from the network's own.",
+        published=True,
     )
     test_statistics: float = _as_published("test_statistics", 0.2)
 
@@ -114,18 +168,40 @@ class VPTTASettings(_ContinualSettings, _UpdatingSettings):
 
     learning_rate: float = _rate(0.05, "Adam's learning rate for the prompt.")
     prompt_share: float = setting(
-        0.01, (0.01, 0.25), UPDATES, "The side of the prompt, as a share of the image's.", published=True
+        0.01,
+        (0.01, 0.25),
+        UPDATES,
+        "The side of the prompt, as a share of the image's. Raising it lets the prompt change finer detail.",
+        published=True,
     )
     warm_up: float = setting(
-        5.0, (0.1, 50), UPDATES, "The larger, the longer a stream leans on its images' statistics.", published=True
+        5.0, (0.1, 50), UPDATES, "Raising it makes a stream lean for longer on its images' statistics.", published=True
     )
-    memory_size: int = setting(40, (1, 200), UPDATES, "Prompts of earlier images that are kept.", published=True)
-    neighbours: int = setting(16, (1, 64), UPDATES, "Kept prompts from which a new one starts.", published=True)
+    memory_size: int = setting(
+        40,
+        (1, 200),
+        UPDATES,
+        "Prompts of earlier images that are kept. Raising it remembers further back.",
+        published=True,
+    )
+    neighbours: int = setting(
+        16,
+        (1, 64),
+        UPDATES,
+        "Kept prompts from which a new one starts. Raising it averages over more of them.",
+        published=True,
+    )
 
 
 class InTEntSettings(AdaptingSettings):
     """InTEnt's settings."""
 
-    mixes: int = setting(6, (2, 11), ENSEMBLE, "Mixes of the source's and the image's statistics.", published=True)
+    mixes: int = setting(
+        6,
+        (2, 11),
+        ENSEMBLE,
+        "Mixes of the source's and the image's statistics. Raising it is slower, and tries finer steps.",
+        published=True,
+    )
 
     stages = (ENSEMBLE,)
