@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class _Segmentation:
 
     mask: Scan
     quality: float
-    words: dict[str, str]
+    words: dict[str, Any]
     """The record's verdict, reason and notes."""
     seconds: float
     state: StreamState

@@ -105,7 +105,7 @@ class Search:
     def _zooms(self) -> list[float]:
         """In steps of √2, with the image's own size among them."""
         dimensions = self.network.card.dimensions
-        least, most = tuning.ZOOM_RANGE[dimensions]
+        least, most = map(float, tuning.ZOOM_RANGE[dimensions])
         least = min(1, max(least, tuning.SHORTEST_SIDE[dimensions] / self.probe.appearance.side))
         most = max(1, min(most, tuning.LONGEST_SIDE[dimensions] / self.probe.appearance.side))
         return [zoom for step in range(-10, 11) if least <= (zoom := round(2 ** (step / 2), 3)) <= most]

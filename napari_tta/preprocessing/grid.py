@@ -106,7 +106,9 @@ class Grid:
             return self.samples(scaled_by_slice(scan, card, self.across or "Z"))
         if isinstance(scaling, Scaling) or not card.is_robust:
             values = model_channels(self.samples(scan), card, rgb=scan.rgb)
-            return (scaling or Scaling.fitted(values, card, scan.data.dtype, rgb=scan.rgb)).apply(values)
+            if not isinstance(scaling, Scaling):
+                scaling = Scaling.fitted(values, card, scan.data.dtype, rgb=scan.rgb)
+            return scaling.apply(values)
         values = model_channels(scan.expanded("TZYXC"), card, rgb=scan.rgb)
         (scaling or Levelling.fitted(values, card, scan)).apply(values)
         axes = "".join(axis for axis in "TZYX" if axis in self.stacked + self.seen) + "C"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, islice
 from typing import Self
 
 import numpy as np
@@ -65,7 +65,7 @@ def working_marks(marks: Scan, grid: Grid) -> np.ndarray:
     least = _LEAST_COVERAGE * np.divide(grid.working_shape, grid.sample_shape).clip(max=1).prod()
     for sample, target in zip(samples, resized, strict=True):
         if (values := np.unique(sample[sample != UNKNOWN])).size:
-            members = (np.float32(sample == value)[None, None] for value in values)
+            members = ((sample == value).astype(np.float32)[None, None] for value in values)
             coverage = np.stack([area_resize(one, grid.working_shape)[0, 0] for one in members])
             total = coverage.sum(axis=0)
             if values.tolist() == [BACKGROUND, BACKGROUND + 1]:
@@ -87,7 +87,7 @@ def crop_batches(
     places = (next(kinds[kind]) for _ in count() for kind in recipe.crop_kinds)
     size = max(recipe.fewest_crops, round(recipe.pixels[len(shape)] / math.prod(shape)))
     while True:
-        crops = [_crop(*next(places), shape, recipe, generator) for _ in range(size)]
+        crops = [_crop(image, place, shape, recipe, generator) for image, place in islice(places, size)]
         yield Batch(*map(torch.stack, zip(*crops, strict=True)))
 
 
@@ -141,4 +141,5 @@ def _crop(
     weights[marked] = 1
     overhang = [(0, 0), *((0, missing) for missing in sides - marks.shape)]
     pixels = np.pad(image.samples[(place[0], slice(None), *box)].numpy(), overhang, mode="edge")
-    return torch.from_numpy(pixels), *(torch.from_numpy(np.pad(one[None], overhang)) for one in (classes, weights))
+    padded = [torch.from_numpy(np.pad(one[None], overhang)) for one in (classes, weights)]
+    return torch.from_numpy(pixels), padded[0], padded[1]

@@ -7,12 +7,9 @@ import napari_tta as tta
 from tests.gui.user import GAPPED, SHORT, User
 
 
-@pytest.fixture(autouse=True, scope="package")
+@pytest.fixture(autouse=True)
 def quick_collections():
     """napari collects garbage whenever a layer is removed, and would go through all of torch's objects each time."""
-    import napari_tta.gui.inspect.dock  # noqa: F401
-
-    gc.collect()
     gc.freeze()
     yield
     gc.unfreeze()
@@ -41,8 +38,9 @@ def user(make_napari_viewer, qtbot, monkeypatch):
 @pytest.fixture
 def tiny(user, vessel_checkpoint):
     """A small image with a gap in its first line, and settings that make a run short and give it pseudo-breaks."""
+    user.dock.models.choose_checkpoint(vessel_checkpoint)  # First, so that no bundled model is loaded.
     user.viewer.add_image(GAPPED, name="photo")
-    user.browse(vessel_checkpoint)
+    user.wait()
     user.set(**SHORT)
     return user
 

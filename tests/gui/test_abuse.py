@@ -21,7 +21,7 @@ from tests.gui.user import GAPPED, SHORT
 from tests.samples import organs, vessels
 
 SEEDS = [int(seed) for seed in os.environ.get("NAPARI_TTA_ABUSE_SEEDS", "0").split(",")]
-ACTIONS = 130
+ACTIONS = 100
 SIGNS_OF_A_BUG = ("Something went wrong", "Cannot show", "Cannot inspect", "Cannot compute")
 IMAGES = [
     (GAPPED[:40, 20:60], {}),

@@ -26,8 +26,9 @@ IMAGE = vessels()[0] // 2
 @pytest.fixture
 def ready(user, vessel_checkpoint, tmp_path):
     Image.fromarray(IMAGE).save(tmp_path / "photo.png")
+    user.dock.models.choose_checkpoint(vessel_checkpoint)
     user.viewer.open(tmp_path / "photo.png")
-    user.browse(vessel_checkpoint)
+    user.wait()
     user.set(**BREAKS)
     return user
 
@@ -302,3 +303,13 @@ def test_the_canvas_survives_reset_after_reset(tiny):
         tiny.click(tiny.dock.reset_button)
         tiny.qtbot.wait(60)
     assert tiny.viewer.screenshot(flash=False).any()
+
+
+def test_nothing_is_painted_while_napari_removes_a_layer(tiny):
+    tiny.run()
+    moves = []
+    tiny.dock.status.bar.valueChanged.connect(moves.append)
+    tiny.viewer.layers.clear()
+    assert not moves
+    tiny.wait()
+    assert moves == [0]

@@ -33,7 +33,8 @@ def test_the_first_sliders_are_the_settings(tiny):
     sliders = tiny.dock.sliders.sliders
     sliders["threshold"].value = 70
     assert tiny.dock.methods.settings.threshold == 0.3
-    tiny.set(min_size=33)
+    tiny.set(min_size=33, test_statistics=0.8)
+    assert not tiny.dock.methods.settings.check_statistics
     assert sliders["min_size"].value == 33
     tiny.dock.methods.method.value = "source"
     assert [name for name, slider in sliders.items() if slider.native.isVisible()] == ["threshold"]

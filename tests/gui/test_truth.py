@@ -175,7 +175,7 @@ def test_code_that_exits_hangs_nothing(tiny, tmp_path, ending):
     (tmp_path / "net.py").write_text(ending)
     tiny.dock.models.replace_changes({"preprocess": f"{tmp_path / 'net.py'}:scale"})
     tiny.run()
-    assert "asked to exit" in tiny.message or "KeyboardInterrupt" in tiny.message
+    assert "ends the program" in tiny.message or "KeyboardInterrupt" in tiny.message
     tiny.dock.models.replace_changes({})
     tiny.run()
     assert tiny.message.startswith("Done")

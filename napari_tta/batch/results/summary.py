@@ -94,7 +94,7 @@ def saved_cells(results: ResultsFolder) -> list[Cells]:
 
 def records_with_typed_reviews(results: ResultsFolder) -> list[MaskRecord]:
     """What a person has typed under `reviewed` counts. An empty cell withdraws nothing, since it may be out of date."""
-    typed = {row.get("mask"): text for row in saved_cells(results) if (text := row.get("reviewed", "").strip())}
+    typed = {row.get("mask"): cell for row in saved_cells(results) if (cell := row.get("reviewed", "").strip())}
     return [
         record.changed(reviewed=text.casefold() not in _NO) if (text := typed.get(as_text(record.mask))) else record
         for record in results.records()

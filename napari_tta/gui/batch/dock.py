@@ -58,7 +58,7 @@ class BatchDock(Dock):
         self.run_button = button("Run", "Adapt to each image. Masks that are already made are kept.", self.run)
         self.stop_button = button("Stop", "Stop after this pass of the network; Run resumes.", self.stop)
         self.measure = CheckBox(text="Measure", tooltip="Also write tables of lengths, branches and diameters.")
-        self.teach_button = button("Teach from the reviewed, and run the rest again", _TEACH_HELP, self.teach)
+        self.teach_button = button("Teach, and run the rest again", _TEACH_HELP, self.teach)
         self.bar, self.status, self.hardware = QProgressBar(), plain_label(), aside(plain_label())
         self._lay_out()
         self._connect()

@@ -30,7 +30,7 @@ class ReviewPanel(QWidget):
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
-        for widget in (self.table, self.detail, row(self.next, self.save, self.reviewed)):
+        for widget in (self.table, self.detail, row(self.next, self.save, self.reviewed, stretch=2)):
             layout.addWidget(widget, int(widget is self.table))
         self.table.chosen.connect(self._on_chosen)
         self.results.worker.failed.connect(self._complain)

@@ -95,7 +95,7 @@ class Report(QTabWidget):
         return [(self._title(name), name) for name in sorted(names, key=lambda name: name != "length")]
 
     def _show_part(self) -> None:
-        rows, crossings, radii = [], np.empty(0), np.empty(0)
+        rows, crossings, radii = [], list[float](), np.empty(0)
         if self.tracing:
             trace, others = self.tracing.traces[self.part.value], [one.traces[self.part.value] for one in self._others]
             for name, value in trace.summary.items():
@@ -106,10 +106,10 @@ class Report(QTabWidget):
             if trace.lines.roots:
                 profile = trace.sholl(self.tracing.sholl_step(None))
                 radii, places = np.unique(profile["radius"], return_inverse=True)
-                crossings = np.bincount(places, profile["crossings"])
+                crossings = np.bincount(places, profile["crossings"]).tolist()
             self.sholl.mark(None, f"Crossings by {self._title('radius').lower()}" if len(radii) else "Set a root first")
         self.totals.fill([("Total", ""), ("Value", ""), *[("Range", _RANGE_HELP)] * bool(self._others)], rows)
-        self.sholl.draw(list(crossings), [text_of(float(radius)) for radius in radii])
+        self.sholl.draw(crossings, [text_of(float(radius)) for radius in radii])
 
     def _show_measure(self) -> None:
         known = self.values[np.isfinite(self.values)]

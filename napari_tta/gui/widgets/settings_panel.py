@@ -60,4 +60,6 @@ class SettingsPanel(QWidget):
                 self.changed.emit(name)
 
     def _on_edited(self, name: str) -> None:
-        self.set(**{name: self.controls[name].value})
+        """Stating one setting may switch another off, as it does in Python."""
+        alone, kind = {name: self.controls[name].value}, type(self.settings)
+        self.set(**{key: value for key, value in kind.of(**alone) if value != getattr(kind(), key)} | alone)

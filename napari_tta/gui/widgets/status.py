@@ -2,6 +2,7 @@
 
 import time
 
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
 
 from napari_tta.gui.jobs.session import Session, State
@@ -32,6 +33,10 @@ class Status(QWidget):
         layout.addWidget(self.verdict)
         layout.addWidget(self.label)
         layout.addWidget(self.message)
+        # A progress bar repaints the window at once, which crashes it while napari is removing a layer.
+        self._bar_due = QTimer(self)
+        self._bar_due.setSingleShot(True)
+        self._bar_due.timeout.connect(self._move_bar)
         session.changed.connect(self._refresh)
         session.passed.connect(self._on_pass)
         session.failed.connect(self.complain)
@@ -52,8 +57,8 @@ class Status(QWidget):
         if time.monotonic() - self._refreshed_at > _SECONDS_BETWEEN_REPAINTS:
             self._refresh()
 
-    def _refresh(self) -> None:
-        session, self._refreshed_at = self._session, time.monotonic()
+    def _move_bar(self) -> None:
+        session = self._session
         run = session.current.run if session.current else None
         done = len(run.steps) - 1 if run else 0
         if done != self._steps or not session.is_running:
@@ -62,6 +67,10 @@ class Status(QWidget):
         within = self._passes / (self._passes + _PASSES_TO_HALF)
         self.bar.setRange(0, _PER_ITERATION * max(1, len(run.plan) if run else 1))
         self.bar.setValue(round(_PER_ITERATION * (done + within)))
+
+    def _refresh(self) -> None:
+        session, self._refreshed_at = self._session, time.monotonic()
+        self._bar_due.start()
         self.label.setText(caption(session))
         result = session.result if session.state in (State.DONE, State.PAUSED) else None
         self.verdict.setText(verdict_text(result.verdict, result.verdict_reason) if result and result.verdict else "")

@@ -19,7 +19,14 @@ def _as_published(name: str, value: Any) -> Any:
 
 
 def _rate(default: float, help: str, *, published: bool = True) -> Any:
-    return setting(default, (1e-7, 1), UPDATES, help, published=published, logarithmic=True)
+    return setting(
+        default,
+        (1e-7, 1),
+        UPDATES,
+        f"{help} Raising it changes the mask more in each step.",
+        published=published,
+        logarithmic=True,
+    )
 
 
 class PTBNSettings(AdaptingSettings):
@@ -47,7 +54,11 @@ class _ContinualSettings(LearningSettings):
 class TENTSettings(_ContinualSettings, _UpdatingSettings):
     """TENT's settings."""
 
-    learning_rate: float = _rate(1e-4, "Adam's learning rate. The paper's 0.001 is for classifiers.", published=False)
+    learning_rate: float = _rate(
+        1e-4,
+        "Adam's learning rate. The paper's 0.001 is for classifiers.",
+        published=False,
+    )
 
 
 class MedBNSettings(TENTSettings):
