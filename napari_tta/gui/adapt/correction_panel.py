@@ -47,15 +47,17 @@ class CorrectionPanel(QWidget):
         )
         self.kind = combo([("structure", 2)], "The class that Add draws.")
         self.teach = button("Teach…", _TEACH_HELP, self._teach)
-        form(self).addRow("Correct", row(self.kind, self.add, self.erase, self.teach))
-        self.kind.native.hide()
+        self._rows = form(self)
+        self._rows.addRow("Correct", row(self.add, self.erase, self.teach))
+        self._rows.addRow("Add as", self.kind.native)
+        self._rows.setRowVisible(self.kind.native, False)
 
     def expect(self, model: "Model") -> None:
         card, self._suffix = model.card, ".safetensors" if model.can_be_rebuilt else ".pt"
         self._mask_values = card.mask_values
         names = card.class_names or [f"class {value}" for value in card.mask_values]
         self.kind.choices = [(name, 1 + index) for index, name in enumerate(names) if index]
-        self.kind.native.setVisible(card.classes > 2)
+        self._rows.setRowVisible(self.kind.native, card.classes > 2)
 
     def follow(self, choices: Choices | None) -> None:
         self._choices = choices

@@ -32,7 +32,7 @@ class MethodPanel(QObject):
             [*get_args(Preset), _CUSTOM], "default: our best settings. paper: those of the method's authors."
         )
         self.preset.native.view().setRowHidden(len(get_args(Preset)), True)
-        self.preset.native.setFixedWidth(84)
+        self.preset.native.setFixedWidth(96)
         self.continual = combo(
             [("starts afresh", False), ("builds on earlier images", True)],
             "Whether the model keeps what it learned (continual). No image ever builds on its own earlier runs.",
