@@ -14,7 +14,7 @@ from skimage.filters import threshold_otsu
 import napari_tta as tta
 from benchmarks.common import DATA, row
 from napari_tta.analysis.topology import centrelines, count_components
-from napari_tta.drawing.specimens import axon_stack, log_uniform, photographed
+from napari_tta.drawing.specimens import axon_stack, defocused_stack, log_uniform, photographed
 
 TOLERANCE = 6
 DIADEM_SLICE_SPACING = 3.03
@@ -40,7 +40,7 @@ def centreline_scores(mask, points, slice_spacing):
 
 
 def diadem():
-    """Test data: nothing is trained or chosen on them."""
+    """Nothing is trained or chosen on them, but the blur of OP_3 is why defocus is drawn."""
     for path in sorted((DATA / "axon_stack").glob("*.tif")):
         points = trace_points(path.with_suffix(".swc"), DIADEM_SLICE_SPACING)
         yield path.stem, tifffile.imread(path), points, DIADEM_SLICE_SPACING
@@ -48,11 +48,14 @@ def diadem():
 
 def drawn():
     """Validation data: 8-bit stacks from dim to saturated, half of them with their background cut off."""
-    for seed in range(6):
-        rng = np.random.default_rng([12, seed])
-        scene, background = axon_stack(rng), log_uniform(rng, 0.01, 0.1)
-        image = photographed(rng, scene.light, log_uniform(rng, 8, 60), background, 0.3) - seed % 2 * 2 * background
-        yield f"drawn {seed}", (image * log_uniform(rng, 60, 400)).clip(0, 255).astype(np.uint8), scene.points, 3
+    for seed in range(16):
+        rng, sharp = np.random.default_rng([12, seed]), seed < 6
+        scene = axon_stack(rng) if sharp else defocused_stack(rng, (32, 256, 256))
+        background = log_uniform(rng, 0.01, 0.1)
+        photons = log_uniform(rng, 8, 60 if sharp else 200)
+        image = photographed(rng, scene.light, photons, background, 0.3) - seed % 2 * 2 * background
+        stack = (image * log_uniform(rng, 60, 400)).clip(0, 255).astype(np.uint8)
+        yield f"{'sharp' if sharp else 'defocused'} {seed}", stack, scene.points, 3
 
 
 def otsu(stack):

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from torch.nn import functional
 
 from napari_tta.drawing.rendering import Scene
-from napari_tta.drawing.specimens import log_uniform, photographed, random_scene
+from napari_tta.drawing.specimens import defocused_stack, log_uniform, photographed, random_scene
 from recipes.patches import SIDE, Patch, Picture, Source, blurred, read_pictures
 
 CENTRELINE_WEIGHT = 1.5
@@ -27,13 +27,17 @@ CARD = {
 
 def sources(data: Path, rng: Generator) -> list[tuple[float, Source]]:
     """With their shares."""
-    real = {"dendrite_larva": 0.15, "dendrite_adult": 0.27, "octa_rossa": 0.13}
+    real = {"dendrite_larva": 0.13, "dendrite_adult": 0.25, "octa_rossa": 0.12}
     stacks = [random_scene(rng, (12, 160, 160)) for _ in range(SCENES)]
+    defocused = [
+        defocused_stack(rng, (16, 144, 144), rng.uniform(2, 4), int(rng.integers(1, 5))) for _ in range(SCENES)
+    ]
     planes = [random_scene(rng, (1, 192, 192)) for _ in range(2 * SCENES)]
     bright: list[tuple[float, Source]] = [
         *((share, partial(_real, read_pictures(data / name / "train", 1))) for name, share in real.items()),
-        (0.26, partial(_drawn, stacks)),
-        (0.12, partial(_drawn, planes)),
+        (0.11, partial(_drawn, stacks)),
+        (0.23, partial(_drawn, defocused)),
+        (0.09, partial(_drawn, planes)),
     ]
     return [*bright, (0.04, _empty), (0.03, partial(_inverted, [source for _, source in bright]))]
 

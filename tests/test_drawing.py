@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from napari_tta.analysis.topology import count_components
-from napari_tta.drawing.rendering import Microscope
-from napari_tta.drawing.specimens import axon_stack, neuron, photographed, random_scene
+from napari_tta.drawing.rendering import Defocus, Microscope
+from napari_tta.drawing.specimens import axon_stack, defocused_stack, neuron, photographed, random_scene
 
 
 @pytest.mark.parametrize("radius", [3, 6.5, 10])
@@ -38,6 +38,24 @@ def test_a_neuron_is_one_piece_and_an_axon_leaves_its_stack_nearly_empty():
     stack = axon_stack(np.random.default_rng(0), (24, 128, 128))
     assert 0 < stack.mask.mean() < 0.03
     assert stack.mask[tuple((stack.points / [3, 1, 1]).round().astype(int).T)].all()
+
+
+def test_defocus_keeps_the_light_and_makes_it_wider_and_dimmer_away_from_the_focus():
+    dye = np.zeros((31, 41, 41), np.float32)
+    dye[15, 20, 20] = 1
+    light = Microscope(dye.shape, 3, 1, 6, haze=0, defocus=Defocus(skew=2)).image_of(dye)
+    assert light.sum() == pytest.approx(1, abs=1e-3)
+    assert np.unravel_index(light.argmax(), light.shape) == (15, 20, 20)
+    totals, peaks = light.sum(axis=(1, 2)), light[15:26, 20, 20]
+    assert (np.diff(peaks) < 0).all()
+    assert (np.diff(totals[15:26] / peaks) > 0).all()
+    assert totals[16:].sum() > 1.5 * totals[:15].sum()
+
+
+def test_the_mask_of_a_defocused_axon_leaves_out_most_of_its_light():
+    scene = defocused_stack(np.random.default_rng(0), (24, 96, 96))
+    assert scene.mask[tuple((scene.points / [3, 1, 1]).round().astype(int).T)].all()
+    assert 0.1 < scene.light[scene.mask].sum() / scene.light.sum() < 0.5
 
 
 def test_shot_noise_grows_with_the_light():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from napari_tta.drawing.trees import Branch
 
@@ -12,6 +12,25 @@ LEAST_MASK_RADIUS = 2.1
 """In pixels, as in the labels of the dendrites that `neurites` also learns from."""
 _LEAST_MASK_SLICES = 1.2
 """The same along Z, in slices, so that a slanted tube stays in one piece."""
+
+
+@dataclass(frozen=True)
+class Defocus:
+    """The wider, dimmer light that an open pinhole lets through from far above and below the focal plane."""
+
+    widening: float = 0.5
+    """How fast the blur within a slice grows: by this share of itself for each axial blur of distance."""
+    skew: float = 1.0
+    """How many times further the light reaches down than up, as under spherical aberration."""
+
+    def point_spread(self, sigma: np.ndarray) -> np.ndarray:
+        """A (Z, Y, X) kernel whose sum is 1, and whose core has about these standard deviations in voxels."""
+        slices, side = np.ceil(sigma[:2] * [6, 10]).astype(int)
+        z, y, x = np.ogrid[-slices : slices + 1, -side : side + 1, -side : side + 1]
+        distance = z / sigma[0] / self.skew ** (np.sign(z) / 2)
+        variance = sigma[1] ** 2 * (1 + (self.widening * distance) ** 2)
+        kernel = np.exp(-(y**2 + x**2) / (2 * variance)) / variance / (1 + distance**2 / 3) ** 1.25
+        return (kernel / kernel.sum()).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -27,10 +46,15 @@ class Microscope:
     axial_blur: float = 2.5
     haze: float = 0.1
     """The share of light that is spread four times as far."""
+    defocus: Defocus | None = None
+    """Without it, the point spread function is a Gaussian."""
 
     def image_of(self, dye: np.ndarray) -> np.ndarray:
         sigma = np.array([self.axial_blur / self.slice_spacing, self.blur, self.blur])
-        sharp = ndimage.gaussian_filter(dye, sigma, truncate=3)
+        if self.defocus:
+            sharp = signal.fftconvolve(dye, self.defocus.point_spread(sigma), mode="same").clip(0)
+        else:
+            sharp = ndimage.gaussian_filter(dye, sigma, truncate=3)
         # Two box filters are near enough to a Gaussian, and their cost does not grow with its width.
         haze, box = sharp, 2 * np.ceil(sigma * [2, 5, 5]).astype(int) + 1
         for _ in range(2):

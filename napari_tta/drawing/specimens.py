@@ -1,11 +1,12 @@
 """Whole drawn images: a neuron, a stack of axons, and scenes of every kind for training."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
-from napari_tta.drawing.rendering import Microscope, Scene, Staining, render
+from napari_tta.drawing.rendering import Defocus, Microscope, Scene, Staining, render
 from napari_tta.drawing.trees import Habit, grow
 
 
@@ -28,6 +29,28 @@ def axon_stack(rng: Generator, shape: tuple[int, int, int] = (32, 256, 256)) -> 
     root = np.array([shape[0] * microscope.slice_spacing / 2, shape[1] / 2, 0])
     branches = grow(rng, habit, root, 0, shape[2], 4 * shape[2])
     return render(rng, branches, microscope, Staining(rng.uniform(0.2, 0.5), beads=0.04, blobs=shape[2] // 20))
+
+
+def defocused_stack(rng: Generator, shape: tuple[int, int, int], spacing: float = 3, trees: int = 1) -> Scene:
+    """Axons whose light spreads over many slices, and whose branches may be five times dimmer than their trunks."""
+    blur = rng.uniform(0.6, 1.6)
+    defocus = Defocus(widening=log_uniform(rng, 0.1, 0.8), skew=log_uniform(rng, 0.5, 2))
+    microscope = Microscope(shape, spacing, blur, spacing * log_uniform(rng, 0.9, 3), rng.uniform(0, 0.3), defocus)
+    habit = Habit(
+        radius=log_uniform(rng, 0.8, 3),
+        dimming=rng.uniform(0.5, 1),
+        branch_spacing=log_uniform(rng, 25, 90),
+        winding=log_uniform(rng, 0.05, 0.2),
+        steepness=log_uniform(rng, 0.1, 0.7),
+    )
+    extent, branches = np.array(shape) * [spacing, 1, 1], []
+    for _ in range(trees):
+        root, heading, gain = extent * rng.uniform(0.3, 0.7, 3), rng.uniform(0, math.pi), log_uniform(rng, 0.3, 1)
+        for way in (heading, heading + math.pi):
+            tree = grow(rng, habit, root, way, 0.7 * shape[2], shape[2] * log_uniform(rng, 0.8, 2.5))
+            branches += [replace(branch, brightness=gain * branch.brightness) for branch in tree]
+    staining = Staining(rng.uniform(0.15, 0.55), log_uniform(rng, 0.01, 0.08), blobs=int(log_uniform(rng, 1, 25)))
+    return render(rng, branches, microscope, staining)
 
 
 def random_scene(rng: Generator, shape: tuple[int, int, int]) -> Scene:
