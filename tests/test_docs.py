@@ -43,6 +43,8 @@ def desk(tmp_path, monkeypatch, vessel_checkpoint, organ_checkpoint):
         Path(folder).mkdir()
         for seed, name in enumerate("ab"):
             Image.fromarray(vessels(seed=seed)[part]).save(f"{folder}/{name}.png")
+    Path("marks").mkdir()
+    Image.fromarray(np.uint8(2) * vessels()[1]).save("marks/a.png")
     Path("cases/one").mkdir(parents=True)
     for name in ("heart.nii.gz", "cases/one/heart.nii.gz"):
         nib.save(nib.Nifti1Image(organs()[0].T, np.diag([1, 1, 5, 1])), name)

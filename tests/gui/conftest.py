@@ -28,6 +28,7 @@ def user(make_napari_viewer, qtbot, monkeypatch):
     viewer = make_napari_viewer(show=True)
     dock = AdaptDock(viewer)
     viewer.window.add_dock_widget(dock, name="Adapt")
+    dock.window().setUpdatesEnabled(False)  # Painting in software would take much of the tests' time.
     person = User(viewer, dock, qtbot, monkeypatch)
     yield person
     dock.session.stop()

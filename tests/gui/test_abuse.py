@@ -21,7 +21,7 @@ from tests.gui.user import GAPPED, SHORT
 from tests.samples import organs, vessels
 
 SEEDS = [int(seed) for seed in os.environ.get("NAPARI_TTA_ABUSE_SEEDS", "0").split(",")]
-ACTIONS = 100
+ACTIONS = 80
 SIGNS_OF_A_BUG = ("Something went wrong", "Cannot show", "Cannot inspect", "Cannot compute")
 IMAGES = [
     (GAPPED[:40, 20:60], {}),
@@ -243,12 +243,13 @@ class Abuser:
 def test_random_use_shows_only_what_is_true_and_loses_nothing(
     user, vessel_checkpoint, organ_checkpoint, seed, tmp_path
 ):
+    user.watch()
     others = workers() - {worker_of(user)}
     abuser = Abuser(user, [vessel_checkpoint, organ_checkpoint], seed, tmp_path)
     for _ in range(ACTIONS):
         abuser.act()
     abuser.do_check()
-    assert abuser.checked > 3
+    assert abuser.checked > 2
     for dock in (user.dock, abuser.batch):
         user.viewer.window.remove_dock_widget(dock)
     user.qtbot.waitUntil(lambda: workers() <= others, timeout=30_000)

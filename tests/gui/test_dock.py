@@ -39,6 +39,7 @@ def api(vessel_checkpoint):
 
 
 def test_every_overlay_follows_the_slider_and_equals_the_api(ready, api):
+    ready.watch()
     shown = []
     ready.dock.session.shown.connect(lambda frame: frame and shown.append(frame.step.index))
     ready.toggle(*HIDDEN_AT_FIRST, Overlay.BREAKS)
@@ -295,6 +296,7 @@ def test_the_demo_opens_the_plugins_dock_and_adapts(make_napari_viewer, qtbot):
 
 
 def test_the_canvas_survives_reset_after_reset(tiny):
+    tiny.watch()
     tiny.toggle(Overlay.BREAKS)
     for _ in range(3):
         tiny.run()

@@ -115,6 +115,7 @@ def test_tuning_on_a_part_and_then_running_on_the_whole(user, vessel_checkpoint)
     assert dice(user.mask.data[0] > 0, TRUTH[40:120, 50:150]) > 0.8
     np.testing.assert_allclose(first_pixel(user.mask), source.data_to_world((3, 40, 50)))
 
+    user.watch()
     user.dock.images.part.value = Part.VISIBLE
     user.viewer.scene.camera.zoom *= 3
     user.viewer.screenshot(flash=False)

@@ -57,6 +57,7 @@ def test_any_labels_layer_is_measured_in_its_units_as_it_is_painted_and_within_s
 
 
 def test_the_table_and_the_canvas_lead_to_each_other_and_a_click_sets_the_root(user):
+    user.watch()
     layer = user.viewer.add_labels(FORK, scale=(2, 2))
     dock, camera = open_measure(user), user.viewer.scene.camera
     upright = int(dock.report.tracing.branches["length"].argmin())

@@ -38,6 +38,10 @@ class User:
     def layer(self, overlay):
         return self.dock.overlays.layers[overlay]
 
+    def watch(self):
+        """Have the window painted, as it is for a real user."""
+        self.dock.window().setUpdatesEnabled(True)
+
     def wait(self):
         session = self.dock.session
         for _ in range(2):  # The overlays catch up with an event in the loop's next turn.
@@ -63,6 +67,7 @@ class User:
         self.wait()
 
     def click_point(self, plot, index):
+        self.watch()  # A plot scales itself as it is painted.
         self.wait()
         box = plot.plotItem.vb
         at = plot.mapFromScene(box.mapViewToScene(QPointF(index, box.viewRect().center().y())))

@@ -10,7 +10,7 @@ from qtpy.QtCore import QTimer, Signal
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QApplication, QFileDialog, QLineEdit, QProgressBar, QVBoxLayout, QWidget
 
-from napari_tta.analysis.tracing.study import measure_study
+from napari_tta.analysis.tracing.study import IMAGES, measure_study
 from napari_tta.batch.executors.local import LocalExecutor
 from napari_tta.batch.progress import Progress
 from napari_tta.batch.results.folder import NeedsOverwrite
@@ -126,6 +126,7 @@ class BatchDock(Dock):
         self._reported.connect(self._on_row)
         self.worker.failed.connect(self._complain)
         self.worker.idle.connect(self._on_idle)
+        self.review.saved.connect(self._on_review_saved)
         self._noted.connect(self._tell_progress)
         # The Adapt dock may come, go and change at any time.
         self._timer = QTimer(self)
@@ -193,6 +194,11 @@ class BatchDock(Dock):
         self.review.table.add(result)
         self.bar.setValue(self.bar.value() + 1)
         self._tell_progress(f"Adapting: {progress}")
+
+    def _on_review_saved(self) -> None:
+        if (self._results_folder / IMAGES).exists():
+            self.measure.value = True
+            self._tell("The measurements are from before your review. Press Run to bring them up to date.")
 
     def _on_idle(self) -> None:
         self.bar.setMaximum(max(1, self.bar.maximum()))

@@ -65,8 +65,8 @@ class ResultViewer(QObject):
         """A new run of the study, which may change the files."""
         self._mask_values, self.shown = mask_values, None
 
-    def save(self, *, reviewed: bool) -> None:
-        """The mask on show, with its corrections as marks beside it."""
+    def save(self, *, reviewed: bool) -> list[str]:
+        """The mask on show, with its corrections as marks beside it. Returns notes for the user."""
         assert self.shown and self._saved
         painted, values, file = self._painted().copy(), self._mask_values, marks_path(self.shown.out / self.shown.mask)
         if len(values) == 2:  # To a model with one structure, every label is that structure.
@@ -75,9 +75,11 @@ class ResultViewer(QObject):
         if file.exists():
             marks = np.where(marks, marks, only_image(file).read(as_labels=True).data)
         mask = replace(self._saved, data=painted, path=None)
-        save_review(self.shown.out, self.shown.mask, mask, replace(mask, data=marks) if marks.any() else None, reviewed)
+        strokes = replace(mask, data=marks) if marks.any() else None
+        notes = save_review(self.shown.out, self.shown.mask, mask, strokes, reviewed)
         self._saved = mask
         note_saved(self._layers[-1], self._layers[-1].data.copy())
+        return notes
 
     def _painted(self) -> np.ndarray:
         """In the file's order of axes."""

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import napari
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_tta.batch.inputs.study_input import StudyInput
@@ -18,6 +19,8 @@ from napari_tta.gui.widgets.keys import Keys
 
 class ReviewPanel(QWidget):
     """A click or a key opens a result. Reviewing saves its mask, and goes on to the next."""
+
+    saved = Signal()
 
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__()
@@ -74,14 +77,15 @@ class ReviewPanel(QWidget):
 
     def _write(self, shown: StudyResult, *, reviewed: bool) -> bool:
         try:
-            self.results.save(reviewed=reviewed)
+            notes = self.results.save(reviewed=reviewed)
         except TTAError as error:
             self._complain(str(error))
             return False
         for number, one in enumerate(self.table.rows):
             if one.mask == shown.mask:
                 self.table.replace(number, replace(one, reviewed=reviewed))
-        self._tell(f"Saved {shown.mask}.")
+        self.saved.emit()
+        self._tell(" ".join([f"Saved {shown.mask}.", *notes]))
         return True
 
     def _on_chosen(self, chosen: SummaryRow) -> None:
