@@ -5,7 +5,7 @@ from typing import Any
 import napari
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from napari_tta.gui.adapt.dock import AdaptDock, dock_opened
+from napari_tta.gui.adapt.dock import AdaptDock, dock_opened, open_adapt_dock
 from napari_tta.gui.inspect.inspector import Inspector
 from napari_tta.gui.widgets.basics import Dock, button, form, plain_label
 
@@ -25,8 +25,7 @@ class InspectDock(Dock):
         self._layout.setContentsMargins(6, 2, 6, 2)
         self._layout.addWidget(self._waiting)
         dock_opened.connect(self._on_dock_opened)
-        for widget in self.viewer.window.dock_widgets.values():
-            self._follow(widget)
+        self._follow(open_adapt_dock(self.viewer))
 
     def on_closed(self) -> None:
         dock_opened.disconnect(self._on_dock_opened)

@@ -283,12 +283,12 @@ class Session(QObject):
         if run.is_finished:
             self._iterations_left = 0
         is_hurried = self._live_frame_at is not None and self.is_running and self._index is None
-        draw = partial(render, view), partial(self._on_rendered, current)
+        show = partial(self._on_rendered, current)
         if (result is None or result.view != view) and not (is_hurried and self._is_near_another_frame(run)):
-            return Work.RENDER, partial(draw[0], scored=view.score_key in self._scored), draw[1]
+            return Work.RENDER, partial(render, view, scored=view.score_key in self._scored), show
         wants_score = not self.is_running or (Overlay.HEAT_MAP in view.overlays and not is_hurried)
         if Work.SCORE in self._allowed and wants_score and result and result.quality is None:
-            return Work.SCORE, partial(draw[0], scored=True), draw[1]
+            return Work.SCORE, partial(render, view, scored=True), show
         if self.is_running:
             return Work.ADVANCE, run.advance, partial(self._on_advanced, run, time.monotonic())
         if Work.INSPECT in self._allowed and self.inspection and (job := self.inspection()):

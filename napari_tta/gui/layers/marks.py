@@ -42,8 +42,13 @@ def note_saved(layer: Layer, data: np.ndarray) -> None:
 
 def marks_layer(layers: Any, anchor: Anchor) -> Labels | None:
     """That of the anchor's image."""
-    owner = LayerImage.from_layer(anchor.layer).key, anchor.source.axes, anchor.shape
+    owner = _owner(anchor)
     return next((layer for layer in layers if is_marks(layer) and layer.metadata.get(_OWNER) == owner), None)
+
+
+def _owner(anchor: Anchor) -> tuple:
+    """Equal for anchors whose marks are the same."""
+    return LayerImage.from_layer(anchor.layer).key, anchor.source.axes, anchor.shape
 
 
 class Marks(QObject):
@@ -135,8 +140,7 @@ class Marks(QObject):
         check_size(anchor.shape, "An image with marks")
         if data is None:
             data = anchor.on_one_channel(np.zeros(anchor.shape, np.min_scalar_type(len(self._mask_values))))
-        owner = LayerImage.from_layer(anchor.layer).key, anchor.source.axes, anchor.shape
-        metadata = {"overlay": MARKS, "on top": True, _OWNER: owner, SOURCE_KEY: anchor.source}
+        metadata = {"overlay": MARKS, "on top": True, _OWNER: _owner(anchor), SOURCE_KEY: anchor.source}
         layer = Labels(
             anchor.on_every_channel(data),
             name=f"{MARKS}: {anchor.layer.name}",
